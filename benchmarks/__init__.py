@@ -1,0 +1,1 @@
+"""Times tf_ops beside its peers. Run `make bench`."""

@@ -1,0 +1,58 @@
+#ifndef TF_OPS_BASE_PARTITION_H_
+#define TF_OPS_BASE_PARTITION_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "cc/base/memory.h"
+#include "cc/base/parallel.h"
+
+namespace tf_ops {
+
+// One pass of a stable counting sort. Calls move(i, place) for each i in [0, size), where the
+// places order the items by bucket_of(i), then by i. Returns the row splits of the buckets.
+template <class BucketOf, class Move>
+Buffer<int64_t> Partition(const Workers& workers, int64_t size, int64_t buckets,
+                          const BucketOf& bucket_of, const Move& move) {
+  Chunks chunks = Divide(workers, size, /*item_ns=*/2);
+  // Each chunk adds a histogram to the serial step below, so there are no spare ones.
+  chunks.count = std::min<int64_t>(chunks.count, workers.count());
+  Buffer<int64_t> histograms(chunks.count * buckets);
+
+  workers.Run(chunks.count, [&](int64_t chunk) {
+    int64_t* __restrict counts = &histograms[chunk * buckets];
+    std::fill_n(counts, buckets, 0);
+    const BucketOf bucket = bucket_of;  // A local copy stays in registers across the stores.
+    for (int64_t i = chunks.begin(chunk), end = chunks.end(chunk); i < end; ++i) {
+      ++counts[bucket(i)];
+    }
+  });
+
+  Buffer<int64_t> splits(buckets + 1);
+  int64_t place = 0;
+  for (int64_t bucket = 0; bucket < buckets; ++bucket) {
+    splits[bucket] = place;
+    for (int64_t chunk = 0; chunk < chunks.count; ++chunk) {
+      place += std::exchange(histograms[chunk * buckets + bucket], place);
+    }
+  }
+  splits[buckets] = place;
+
+  workers.Run(chunks.count, [&](int64_t chunk) {
+    int64_t* __restrict places = &histograms[chunk * buckets];
+    const BucketOf bucket = bucket_of;
+    const Move move_to = move;
+    for (int64_t i = chunks.begin(chunk), end = chunks.end(chunk); i < end; ++i) {
+      move_to(i, places[bucket(i)]++);
+    }
+  });
+  return splits;
+}
+
+// The number of bits needed to write `value`.
+inline int BitWidth(uint64_t value) { return value == 0 ? 0 : 64 - __builtin_clzll(value); }
+
+}  // namespace tf_ops
+
+#endif  // TF_OPS_BASE_PARTITION_H_

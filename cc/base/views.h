@@ -1,0 +1,70 @@
+// Borrowed views of the caller's arrays. They let `lib` read and write tensors in place.
+#ifndef TF_OPS_BASE_VIEWS_H_
+#define TF_OPS_BASE_VIEWS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace tf_ops {
+
+enum class FloatType { kFloat16, kBfloat16, kFloat32, kFloat64 };
+
+// An array of int32 or int64. Choosing at run time costs one predictable branch and keeps the
+// index type out of the templates.
+class Integers {
+ public:
+  Integers() = default;
+  Integers(const int32_t* data, int64_t size) : data_(data), size_(size), wide_(false) {}
+  Integers(const int64_t* data, int64_t size) : data_(data), size_(size), wide_(true) {}
+
+  int64_t size() const { return size_; }
+  int64_t operator[](int64_t i) const {
+    return wide_ ? static_cast<const int64_t*>(data_)[i] : static_cast<const int32_t*>(data_)[i];
+  }
+  // Null unless the array holds int64.
+  const int64_t* as_int64() const { return wide_ ? static_cast<const int64_t*>(data_) : nullptr; }
+
+ private:
+  const void* data_ = nullptr;
+  int64_t size_ = 0;
+  bool wide_ = true;
+};
+
+// An array of strings, in whatever class the caller keeps them.
+class Strings {
+ public:
+  Strings() = default;
+  template <class String>
+  explicit Strings(const String* data)
+      : data_(data), get_([](const void* strings, int64_t i) {
+          const String& string = static_cast<const String*>(strings)[i];
+          return std::string_view(string.data(), string.size());
+        }) {}
+
+  explicit operator bool() const { return get_ != nullptr; }
+  std::string_view operator[](int64_t i) const { return get_(data_, i); }
+
+ private:
+  const void* data_ = nullptr;
+  std::string_view (*get_)(const void*, int64_t) = nullptr;
+};
+
+// An array of empty strings to fill. Threads may fill different elements at once.
+class OutputStrings {
+ public:
+  using Allocator = char* (*)(void* data, int64_t i, size_t size);
+
+  OutputStrings(void* data, Allocator allocate) : data_(data), allocate_(allocate) {}
+
+  // Gives string `i` its size and returns its bytes, for the caller to write.
+  char* Allocate(int64_t i, size_t size) const { return allocate_(data_, i, size); }
+
+ private:
+  void* data_;
+  Allocator allocate_;
+};
+
+}  // namespace tf_ops
+
+#endif  // TF_OPS_BASE_VIEWS_H_

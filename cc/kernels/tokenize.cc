@@ -1,0 +1,90 @@
+#include "cc/lib/tokenize/tokenize.h"
+
+#include "cc/kernels/kernel.h"
+
+namespace tf_ops {
+namespace {
+
+class TokenizeKernel : public Kernel {
+ public:
+  explicit TokenizeKernel(OpKernelConstruction* c)
+      : Kernel(c),
+        character_offsets_(Attribute<std::string>(c, "offset_unit") == "char"),
+        strict_utf8_(Attribute<std::string>(c, "errors") == "strict") {}
+
+ protected:
+  // `input` comes with the rows and decisions of the argument `name`.
+  Status Tokenize(const Call& call, std::string_view name, TokenizerInput& input) const {
+    const Tensor& strings = call.Input("strings");
+    const Shape& outer = input.rows.outer();
+    // Ragged strings and ragged decisions come flattened, and then only the counts can agree.
+    const bool flattened = strings.dims() == 1 || call.InputList("row_splits").size() == 1;
+    if (flattened ? strings.NumElements() != input.rows.count() : ShapeOf(strings) != outer) {
+      return InvalidArgument(name, " must have a row for each string, but has ", ToString(outer),
+                             " rows for strings of shape ", ToString(ShapeOf(strings)));
+    }
+    const Tensor& force = call.Input("force_split_at_break_character");
+    TF_OPS_TRY(CheckRank("force_split_at_break_character", force, 0));
+    input.strings = StringsOf(strings);
+    input.split_after_space = *DataOf<bool>(force);
+    input.character_offsets = character_offsets_;
+    input.strict_utf8 = strict_utf8_;
+
+    Buffer<int64_t> splits;
+    TF_OPS_TRY(CountTokens(input, &splits, call.workers()));
+    const Rows token_rows = Rows::Trusted(splits);
+    Tensor* out[3];
+    for (int i = 0; i < 3; ++i) TF_OPS_TRY(call.Allocate(i, {token_rows.num_values()}, &out[i]));
+    WriteTokens(input, token_rows, OutputStringsOf(*out[0]), DataOf<int64_t>(*out[1]),
+                DataOf<int64_t>(*out[2]), call.workers());
+    return call.OutputSplits(3, splits);
+  }
+
+ private:
+  const bool character_offsets_;
+  const bool strict_utf8_;
+};
+
+class TokenizeFromLogits final : public TokenizeKernel {
+ public:
+  using TokenizeKernel::TokenizeKernel;
+
+  Status Run(const Call& call) const override {
+    const Tensor& logits = call.Input("logits");
+    TokenizerInput input;
+    TF_OPS_TRY(call.InputRows("logits", logits, /*item_rank=*/1, &input.rows));
+    if (logits.dim_size(logits.dims() - 1) != 2) {
+      return InvalidArgument("logits must end in an axis of 2, (split, merge), but has shape ",
+                             ToString(ShapeOf(logits)));
+    }
+    if (logits.dtype() == tensorflow::DT_FLOAT) {
+      input.decisions = Logits<float>{DataOf<float>(logits)};
+    } else {
+      input.decisions = Logits<double>{DataOf<double>(logits)};
+    }
+    return Tokenize(call, "logits", input);
+  }
+};
+
+class TokenizeFromLabels final : public TokenizeKernel {
+ public:
+  explicit TokenizeFromLabels(OpKernelConstruction* c)
+      : TokenizeKernel(c), negative_merges_(Attribute<bool>(c, "negative_merges")) {}
+
+  Status Run(const Call& call) const override {
+    const Tensor& labels = call.Input("labels");
+    TokenizerInput input;
+    TF_OPS_TRY(call.InputRows("labels", labels, /*item_rank=*/0, &input.rows));
+    input.decisions = Labels{IntegersOf(labels), negative_merges_};
+    return Tokenize(call, "labels", input);
+  }
+
+ private:
+  const bool negative_merges_;
+};
+
+TF_OPS_REGISTER_KERNEL("TfOpsTokenizeFromLogits", TokenizeFromLogits);
+TF_OPS_REGISTER_KERNEL("TfOpsTokenizeFromLabels", TokenizeFromLabels);
+
+}  // namespace
+}  // namespace tf_ops

@@ -1,0 +1,75 @@
+// What the embedding kernels work on, and the rules that they share.
+#ifndef TF_OPS_LIB_EMBEDDING_BAGS_H_
+#define TF_OPS_LIB_EMBEDDING_BAGS_H_
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <optional>
+
+#include "cc/base/parallel.h"
+#include "cc/base/rows.h"
+#include "cc/base/status.h"
+#include "cc/base/views.h"
+
+namespace tf_ops {
+
+enum class Combiner { kSum, kMean, kSqrtN, kMax };
+
+// A row-major [rows, dim] matrix.
+struct Table {
+  const void* data;
+  FloatType type;
+  int64_t rows;
+  int64_t dim;
+
+  // A rough cost of fetching and using one row.
+  double row_ns() const { return 1 + dim / 16.0; }
+};
+
+struct Bags {
+  Integers ids;
+  Rows rows;
+  // Null, or one for each id: double for a float64 table and float for the others.
+  const void* weights = nullptr;
+  std::optional<int64_t> padding_id;
+  Combiner combiner = Combiner::kSum;
+
+  bool IsPadding(int64_t id) const { return padding_id == id; }
+};
+
+inline bool InTable(int64_t id, int64_t table_rows) {
+  return static_cast<uint64_t>(id) < static_cast<uint64_t>(table_rows);
+}
+
+// Names the first id that is neither padding nor a row of the table. Hot loops only note that
+// there is one, and leave the message to this.
+Status CheckIds(const Bags& bags, int64_t table_rows);
+
+// Covers the bags with calls task(begin, end), which return false on meeting a bad id.
+Status ParallelForBags(const Table& table, const Bags& bags, const Workers& workers,
+                       FunctionRef<bool(int64_t, int64_t)> task);
+
+// What the weighted sum of a bag is divided by. A divisor of zero comes back as infinity: the
+// quotient is then zero, while a NaN stays a NaN.
+template <class Weight>
+double Divisor(const Bags& bags, int64_t bag) {
+  if (bags.combiner != Combiner::kMean && bags.combiner != Combiner::kSqrtN) return 1;
+  const bool squares = bags.combiner == Combiner::kSqrtN;
+  const auto* weights = static_cast<const Weight*>(bags.weights);
+  double total = 0;
+  if (weights == nullptr && !bags.padding_id) {
+    total = bags.rows.length(bag);
+  } else {
+    for (int64_t i = bags.rows.start(bag), end = bags.rows.end(bag); i < end; ++i) {
+      const double weight = weights ? weights[i] : 1;
+      if (!bags.IsPadding(bags.ids[i])) total += squares ? weight * weight : weight;
+    }
+  }
+  if (total == 0) return std::numeric_limits<double>::infinity();
+  return squares ? std::sqrt(total) : total;
+}
+
+}  // namespace tf_ops
+
+#endif  // TF_OPS_LIB_EMBEDDING_BAGS_H_

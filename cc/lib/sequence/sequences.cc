@@ -1,0 +1,41 @@
+#include "cc/lib/sequence/sequences.h"
+
+#include <algorithm>
+
+namespace tf_ops {
+
+Status Sequences::CheckLengths() const {
+  if (!lengths) return {};
+  if (lengths->size() != rows.count()) {
+    return InvalidArgument("sequence_length has ", lengths->size(), " entries, but scores has ",
+                           rows.count(), " rows");
+  }
+  for (int64_t row = 0; row < rows.count(); ++row) {
+    if (Length(row) < 0 || Length(row) > rows.length(row)) {
+      return InvalidArgument("sequence_length[", row, "] = ", Length(row), " is not in [0, ",
+                             rows.length(row), "]");
+    }
+  }
+  return {};
+}
+
+Buffer<int64_t> Sequences::KeptSplits() const {
+  Buffer<int64_t> splits(rows.count() + 1);
+  for (int64_t row = 0; row < rows.count(); ++row) {
+    const int64_t start = rows.start(row), length = Length(row);
+    splits[row + 1] = mask ? std::count(mask + start, mask + start + length, true) : length;
+  }
+  LengthsToSplits(splits);
+  return splits;
+}
+
+int64_t Sequences::KeptSteps(int64_t row, int64_t* steps) const {
+  int64_t count = 0;
+  for (int64_t step = rows.start(row), end = step + Length(row); step < end; ++step) {
+    steps[count] = step;
+    count += mask == nullptr || mask[step];
+  }
+  return count;
+}
+
+}  // namespace tf_ops

@@ -1,0 +1,36 @@
+#ifndef TF_OPS_LIB_SEQUENCE_SEQUENCES_H_
+#define TF_OPS_LIB_SEQUENCE_SEQUENCES_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "cc/base/memory.h"
+#include "cc/base/rows.h"
+#include "cc/base/status.h"
+#include "cc/base/views.h"
+
+namespace tf_ops {
+
+// Which steps of a batch count. Those of one row are linked as neighbours, across any holes.
+struct Sequences {
+  Rows rows;
+  std::optional<Integers> lengths;  // One for each row: the steps after it do not count.
+  const bool* mask = nullptr;       // One for each step.
+
+  // Must pass before the methods below are used.
+  Status CheckLengths() const;
+
+  // The row splits of the steps that count.
+  Buffer<int64_t> KeptSplits() const;
+
+  // Writes the positions of a row's steps that count, and returns their number.
+  // `steps` has room for the whole row.
+  int64_t KeptSteps(int64_t row, int64_t* steps) const;
+
+ private:
+  int64_t Length(int64_t row) const { return lengths ? (*lengths)[row] : rows.length(row); }
+};
+
+}  // namespace tf_ops
+
+#endif  // TF_OPS_LIB_SEQUENCE_SEQUENCES_H_

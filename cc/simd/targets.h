@@ -1,0 +1,35 @@
+// Which instruction sets are compiled, and which one runs. Include before any Highway header.
+#ifndef TF_OPS_SIMD_TARGETS_H_
+#define TF_OPS_SIMD_TARGETS_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cc/base/status.h"
+
+#if defined(__x86_64__)
+// Leaves AVX3 (AVX-512), AVX2 and SSE2. The others add nothing that these kernels use.
+#define HWY_DISABLED_TARGETS \
+  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#else
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+
+namespace tf_ops::simd {
+
+// The compiled targets that this processor can run, best first.
+std::vector<std::string> AvailableTargets();
+
+// The target that vector code runs on: the best, unless another was chosen.
+std::string ChosenTarget();
+
+// Not to be called while vector code runs.
+Status ChooseTarget(std::string_view name);
+
+// Chooses the target in the variable TF_OPS_SIMD, if that is set.
+Status ChooseTargetFromEnvironment();
+
+}  // namespace tf_ops::simd
+
+#endif  // TF_OPS_SIMD_TARGETS_H_

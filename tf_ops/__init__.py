@@ -1,0 +1,39 @@
+"""Fast TensorFlow ops and Keras 3 layers for ranking and tagging models.
+
+Importing the package registers every op, gradient and Keras class, so saved models load.
+"""
+
+from tf_ops import layers
+from tf_ops._build_facts import build_info
+from tf_ops._cross import cross, cross_hashed, sparse_cross, sparse_cross_hashed
+from tf_ops._decode import greedy_constrained_sequence, viterbi_constrained_sequence
+from tf_ops._embedding import embedding_bag
+from tf_ops._export import export
+from tf_ops._tokenize import (
+    SplitMergeFromLogitsTokenizer,
+    SplitMergeTokenizer,
+    tokenize_from_labels,
+    tokenize_from_logits,
+)
+from tf_ops._unique import unique, unique_all, unique_per_row, unique_with_counts
+
+__all__ = [
+    "SplitMergeFromLogitsTokenizer",
+    "SplitMergeTokenizer",
+    "build_info",
+    "cross",
+    "cross_hashed",
+    "embedding_bag",
+    "export",
+    "greedy_constrained_sequence",
+    "layers",
+    "sparse_cross",
+    "sparse_cross_hashed",
+    "tokenize_from_labels",
+    "tokenize_from_logits",
+    "unique",
+    "unique_all",
+    "unique_per_row",
+    "unique_with_counts",
+    "viterbi_constrained_sequence",
+]

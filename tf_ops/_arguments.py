@@ -1,0 +1,125 @@
+"""Checks and converts arguments. Every error names the argument and what was given."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+# A dense, ragged or sparse tensor, or anything that converts to one.
+TensorLike = Any
+
+_INT64 = np.iinfo(np.int64)
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} = {value!r} is not one of {', '.join(map(repr, choices))}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | int | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, but is {value!r}")
+    return bool(value)
+
+
+def integer(name: str, value: Any, least: int = _INT64.min, most: int = _INT64.max) -> int:
+    known = tf.get_static_value(value) if tf.is_tensor(value) else value
+    if isinstance(known, bool) or np.ndim(known) or np.asarray(known).dtype.kind not in "iu":
+        if type(known) is not int:  # NumPy has no type for the largest ones.
+            raise TypeError(f"{name} must be an integer, but is {value!r}")
+    number = operator.index(known)
+    if not least <= number <= most:
+        raise ValueError(f"{name} = {number} is not in [{least}, {most}]")
+    return number
+
+
+def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> TensorLike:
+    """Converts to a dense, ragged or sparse tensor. Uneven lists become ragged.
+
+    Python lists carry no dtype: empty ones get `like`, and so do numbers if `like` is a float.
+    """
+    if isinstance(value, tf.Tensor | tf.RaggedTensor | tf.SparseTensor):
+        return value
+    untyped = like is not None and not hasattr(value, "dtype")
+    hint = like if like is not None and untyped and like.is_floating else None
+    try:
+        result = tf.convert_to_tensor(value, dtype_hint=hint)
+    except (TypeError, ValueError) as error:
+        try:
+            return tf.ragged.constant(value if np.iterable(value) else None, hint)
+        except (TypeError, ValueError):
+            raise TypeError(f"{name} cannot be made a tensor: {error}") from None
+    return tf.zeros(result.shape, like) if untyped and result.shape.num_elements() == 0 else result
+
+
+def cast(x: TensorLike, dtype: tf.DType) -> TensorLike:
+    return x if x.dtype == dtype else tf.cast(x, dtype)
+
+
+def integers(name: str, value: TensorLike) -> TensorLike:
+    """A tensor of int32 or int64."""
+    x = tensor(name, value, tf.int64)
+    if not x.dtype.is_integer:
+        raise TypeError(f"{name} must hold integers, but has dtype {x.dtype.name}")
+    return x if x.dtype == tf.int32 else cast(x, tf.int64)
+
+
+def wide_type(dtype: tf.DType) -> tf.DType:
+    """The type in which kernels compute on values of `dtype`."""
+    return tf.float64 if dtype == tf.float64 else tf.float32
+
+
+def floats(name: str, value: TensorLike, dtype: tf.DType | None = None) -> TensorLike:
+    """A tensor of `dtype`, or else of its own wide type. Integers are taken too."""
+    x = tensor(name, value, dtype or tf.float32)
+    if not (x.dtype.is_floating or x.dtype.is_integer):
+        raise TypeError(f"{name} must hold real numbers, but has dtype {x.dtype.name}")
+    return cast(x, dtype or wide_type(x.dtype))
+
+
+def booleans(name: str, value: TensorLike) -> TensorLike:
+    """A tensor of bool. Integers are taken too, as true where they are not zero."""
+    x = tensor(name, value, tf.bool)
+    if not (x.dtype.is_bool or x.dtype.is_integer):
+        raise TypeError(f"{name} must hold booleans, but has dtype {x.dtype.name}")
+    return cast(x, tf.bool)
+
+
+def strings(name: str, value: TensorLike) -> TensorLike:
+    x = tensor(name, value, tf.string)
+    if x.dtype != tf.string:
+        raise TypeError(f"{name} must hold strings, but has dtype {x.dtype.name}")
+    return x
+
+
+def layout(x: TensorLike) -> str:
+    if isinstance(x, tf.RaggedTensor):
+        return "ragged"
+    return "sparse" if isinstance(x, tf.SparseTensor) else "dense"
+
+
+def check_layout(name: str, x: TensorLike, *layouts: str) -> None:
+    if layout(x) not in layouts:
+        raise TypeError(f"{name} must be {' or '.join(layouts)}, but is {layout(x)}")
+
+
+def check_rank(name: str, x: TensorLike, *ranks: int) -> None:
+    if x.shape.rank not in (None, *ranks):
+        wanted = " or ".join(map(str, ranks))
+        raise ValueError(f"{name} must have rank {wanted}, but has shape {x.shape}")
+
+
+def check_shape(name: str, x: TensorLike, shape: Any) -> None:
+    if not x.shape.is_compatible_with(shape):
+        raise ValueError(f"{name} must have shape {tf.TensorShape(shape)}, but has shape {x.shape}")
+
+
+def dense(name: str, x: TensorLike, *ranks: int) -> tf.Tensor:
+    """`x` itself, if it is dense and has one of `ranks`; with none given, any rank."""
+    check_layout(name, x, "dense")
+    if ranks:
+        check_rank(name, x, *ranks)
+    return x

@@ -1,0 +1,148 @@
+"""Feature crosses, equal bit for bit to those of tf.ragged and tf.sparse."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops import _arguments, _inputs
+from tf_ops._arguments import TensorLike
+from tf_ops._library import ops
+from tf_ops._symbolic import op_function
+
+tf.no_gradient("TfOpsCross")
+tf.no_gradient("TfOpsCrossHashed")
+
+_DEFAULT_HASH_KEY = 0xDECAFCAFFE
+_DEFAULT_SEPARATOR = "_X_"
+
+
+@op_function
+def cross(
+    inputs: Sequence[TensorLike], *, separator: TensorLike = "_X_", name: str | None = None
+) -> tf.RaggedTensor:
+    """Joins each combination of one value from every column, row by row, as `tf.ragged.cross`.
+
+    >>> tf_ops.cross([[["a", "b"], ["c"]], [1, 2]]).to_list()
+    [[b'a_X_1', b'b_X_1'], [b'c_X_2']]
+
+    Args:
+        inputs: Columns of strings or integers: dense `[B]` or `[B, n]`, ragged or sparse.
+        separator: What stands between the values.
+        name: A name for the op.
+
+    Returns:
+        Ragged strings `[B, None]`. The last column varies fastest.
+    """
+    return _inputs.ragged(*_join(_columns(inputs), separator, name))
+
+
+@op_function
+def cross_hashed(
+    inputs: Sequence[TensorLike],
+    num_buckets: int = 0,
+    hash_key: int | None = None,
+    name: str | None = None,
+) -> tf.RaggedTensor:
+    """Like `cross`, with a hashed id for each combination, as `tf.ragged.cross_hashed`.
+
+    >>> tf_ops.cross_hashed([[["a", "b"], ["c"]], [1, 2]], num_buckets=100).shape
+    TensorShape([2, None])
+
+    Args:
+        inputs: Columns, as for `cross`.
+        num_buckets: Ids are in `[0, num_buckets)`; 0 stands for `2**63 - 1`.
+        hash_key: Any 64-bit integer, 0 included; None for TensorFlow's default.
+        name: A name for the op.
+
+    Returns:
+        Ragged int64 `[B, None]`.
+    """
+    return _inputs.ragged(*_hash(_columns(inputs), num_buckets, checked_hash_key(hash_key), name))
+
+
+@op_function
+def sparse_cross(
+    inputs: Sequence[TensorLike], name: str | None = None, separator: TensorLike = None
+) -> tf.SparseTensor:
+    """`cross` as `tf.sparse.cross` has it: dense columns go last, and the result is sparse."""
+    separator = _DEFAULT_SEPARATOR if separator is None else separator
+    return _sparse(*_join(_columns(inputs, dense_last=True), separator, name))
+
+
+@op_function
+def sparse_cross_hashed(
+    inputs: Sequence[TensorLike],
+    num_buckets: int = 0,
+    hash_key: int | None = None,
+    name: str | None = None,
+) -> tf.SparseTensor:
+    """`cross_hashed` as `tf.sparse.cross_hashed` has it.
+
+    Dense columns go last, a `hash_key` of 0 means the default, and the result is sparse.
+    """
+    key = checked_hash_key(hash_key) or _DEFAULT_HASH_KEY
+    return _sparse(*_hash(_columns(inputs, dense_last=True), num_buckets, key, name))
+
+
+def checked_hash_key(hash_key: int | None) -> int:
+    """The key as the signed integer with its 64 bits."""
+    if hash_key is None:
+        return _DEFAULT_HASH_KEY
+    key = _arguments.integer("hash_key", hash_key, most=2**64 - 1)
+    return key - 2**64 if key >= 2**63 else key
+
+
+def _column(name: str, value: TensorLike) -> TensorLike:
+    x = _arguments.tensor(name, value, tf.string)
+    _arguments.check_rank(name, x, *((1, 2) if _arguments.layout(x) == "dense" else (2,)))
+    if x.dtype.is_integer or x.dtype.is_bool:
+        x = x if x.dtype == tf.int32 else _arguments.cast(x, tf.int64)
+    elif x.dtype != tf.string:
+        raise TypeError(
+            f"{name} must hold strings or integers, but has dtype {x.dtype.name}; "
+            "put floats into buckets first, for example with keras.layers.Discretization"
+        )
+    return x if _arguments.layout(x) == "dense" else _inputs.with_known_rank(x, 2)
+
+
+def _columns(inputs: Sequence[TensorLike], dense_last: bool = False) -> dict[str, Any]:
+    """The arguments that both ops take."""
+    if not isinstance(inputs, list | tuple):
+        raise TypeError(f"inputs must be a list of columns, but is a {type(inputs).__name__}")
+    if not inputs:
+        raise ValueError("inputs must have at least one column, but is empty")
+    columns = {f"inputs[{i}]": _column(f"inputs[{i}]", x) for i, x in enumerate(inputs)}
+    sizes = {name: x.shape[0] for name, x in columns.items() if x.shape.rank}
+    if len(set(sizes.values()) - {None}) > 1:
+        raise ValueError(f"inputs must all have the same number of rows, but have {sizes}")
+
+    rows = [_inputs.rows(name, x) for name, x in columns.items()]
+    ragged_types = {x.row_splits.dtype for x in columns.values() if isinstance(x, tf.RaggedTensor)}
+    if dense_last:
+        rows.sort(key=lambda column: not column.splits)
+    return {
+        "values": [column.values for column in rows],
+        "row_splits": [splits for column in rows for splits in column.splits],
+        "is_ragged": [bool(column.splits) for column in rows],
+        "out_splits_type": tf.int32 if ragged_types == {tf.int32} and not dense_last else tf.int64,
+    }
+
+
+def _join(columns: dict[str, Any], separator: TensorLike, name: str | None) -> Any:
+    separator = _arguments.dense("separator", _arguments.strings("separator", separator), 0)
+    return ops.tf_ops_cross(**columns, separator=separator, name=name)
+
+
+def _hash(columns: dict[str, Any], num_buckets: int, hash_key: int, name: str | None) -> Any:
+    num_buckets = _arguments.integer("num_buckets", num_buckets, least=0)
+    return ops.tf_ops_cross_hashed(**columns, num_buckets=num_buckets, hash_key=hash_key, name=name)
+
+
+def _sparse(values: tf.Tensor, splits: tf.Tensor) -> tf.SparseTensor:
+    indices, dense_shape = ops.tf_ops_row_splits_to_sparse(splits)
+    if not tf.executing_eagerly() and splits.shape[0] is not None:
+        dense_shape = tf.stack(
+            [splits.shape[0] - 1, dense_shape[1]]
+        )  # Keeps the static batch size.
+    return tf.SparseTensor(indices, values, dense_shape)

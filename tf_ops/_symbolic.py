@@ -1,0 +1,165 @@
+"""Lets functions and layers take the symbolic tensors of Keras' functional API."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import keras
+import tensorflow as tf
+
+from tf_ops import _arguments, _internals
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+# `.keras` files store the names of these functions and of the classes below.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def type_spec(x: keras.KerasTensor) -> tf.TypeSpec:
+    if x.sparse:
+        return tf.SparseTensorSpec(x.shape, x.dtype)
+    if not x.ragged:
+        return tf.TensorSpec(x.shape, x.dtype)
+    # keras.Input leaves the ragged rank open. Every axis of unknown size may be ragged.
+    unknown = [axis for axis, size in enumerate(x.shape) if size is None]
+    ragged_rank = x.ragged_rank or max([1, *unknown])
+    return tf.RaggedTensorSpec(x.shape, x.dtype, ragged_rank, x.row_splits_dtype or tf.int64)
+
+
+def _keras_tensor(x: Any) -> keras.KerasTensor:
+    shape, dtype = tuple(x.shape), x.dtype.name
+    if isinstance(x, tf.RaggedTensor):
+        splits = x.row_splits.dtype.name
+        return keras.KerasTensor(
+            shape, dtype, ragged=True, ragged_rank=x.ragged_rank, row_splits_dtype=splits
+        )
+    return keras.KerasTensor(shape, dtype, sparse=isinstance(x, tf.SparseTensor))
+
+
+class OpLayer(keras.layers.Layer):
+    """A layer around this package's ops."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        # Rounding logits or weights to a half type first would change results.
+        super().__init__(**{"autocast": False, **kwargs})
+        # Otherwise jit_compile="auto" turns XLA on wherever there is a GPU.
+        self.supports_jit = False
+        self.supports_masking = True
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        return None
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """Traces `call`. Keras' own inference loses the ragged and sparse flags."""
+        leaves = keras.tree.flatten((args, kwargs))
+        specs = {i: type_spec(x) for i, x in enumerate(leaves) if isinstance(x, keras.KerasTensor)}
+
+        def call(tensors: dict[int, Any]) -> Any:
+            filled = [tensors.get(i, leaf) for i, leaf in enumerate(leaves)]
+            call_args, call_kwargs = keras.tree.pack_sequence_as((args, kwargs), filled)
+            return self.call(*call_args, **call_kwargs)
+
+        traced = tf.function(call, autograph=False).get_concrete_function(specs)
+        return tf.nest.map_structure(_keras_tensor, traced.structured_outputs)
+
+
+@keras.saving.register_keras_serializable("tf_ops", "FunctionCall")
+class _FunctionCall(OpLayer):
+    """One call of a function. Its symbolic arguments are the inputs, the others its config."""
+
+    def __init__(self, function: str, constants: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._function_name = function
+        # Inside a partial, Keras does not wrap the constants in its tracking containers.
+        self._function = functools.partial(_FUNCTIONS[function], **constants)
+
+    def call(self, arguments: dict[str, Any]) -> Any:
+        return self._function(**arguments)
+
+    def get_config(self) -> dict[str, Any]:
+        constants = keras.saving.serialize_keras_object(dict(self._function.keywords))
+        return {**super().get_config(), "function": self._function_name, "constants": constants}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "_FunctionCall":
+        constants = keras.saving.deserialize_keras_object(config["constants"])
+        return cls(**{**config, "constants": constants})
+
+
+@keras.saving.register_keras_serializable("tf_ops", "VariableArgument")
+class _VariableArgument(OpLayer):
+    """Makes a variable that was passed to a function one of the model's weights."""
+
+    def __init__(self, variable: keras.Variable, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.variable = variable
+
+    def call(self, anchor: Any) -> Any:
+        # A functional model runs only the layers that descend from its inputs, hence `anchor`.
+        return _internals.stored_value(self.variable)
+
+    def compute_output_spec(self, anchor: Any) -> keras.KerasTensor:
+        return keras.KerasTensor(self.variable.shape, self.variable.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        fields = {key: getattr(self.variable, key) for key in ("shape", "dtype", "trainable")}
+        return {**super().get_config(), "variable": fields}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "_VariableArgument":
+        return cls(**{**config, "variable": keras.Variable("zeros", **config["variable"])})
+
+
+# One layer for each variable, so that its uses are still tied in a reloaded model.
+_VARIABLE_LAYERS: weakref.WeakValueDictionary[int, _VariableArgument] = (
+    weakref.WeakValueDictionary()
+)
+
+
+def _variable_layer(variable: keras.Variable | tf.Variable) -> _VariableArgument:
+    layer = _VARIABLE_LAYERS.get(id(variable))
+    if layer is None:
+        weight = variable
+        if isinstance(variable, tf.Variable):  # Keras wraps it without a copy.
+            weight = keras.Variable(variable, dtype=variable.dtype, trainable=variable.trainable)
+        layer = _VARIABLE_LAYERS[id(variable)] = _VariableArgument(weight)
+    return layer
+
+
+def _is_symbolic(argument: Any) -> bool:
+    if isinstance(argument, list | tuple):
+        return keras.KerasTensor in map(type, argument)
+    return isinstance(argument, keras.KerasTensor)
+
+
+def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
+    layer_name = arguments.pop("name", None)
+    anchor = next(x for x in keras.tree.flatten(arguments) if isinstance(x, keras.KerasTensor))
+    inputs, constants = {}, {}
+    for name, value in arguments.items():
+        if isinstance(value, keras.Variable | tf.Variable):
+            inputs[name] = _variable_layer(value)(anchor)
+        elif isinstance(value, keras.KerasTensor):
+            inputs[name] = value
+        elif _is_symbolic(value):
+            inputs[name] = [x if _is_symbolic(x) else _arguments.tensor(name, x) for x in value]
+        else:
+            constants[name] = value.name if isinstance(value, tf.DType) else value
+    return _FunctionCall(function, constants, name=layer_name)(inputs)
+
+
+def op_function(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Marks a public function: it takes symbolic tensors, and AutoGraph leaves it alone."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def wrapper(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        if any(map(_is_symbolic, (*args, *kwargs.values()))):
+            return _call_symbolically(function.__name__, signature.bind(*args, **kwargs).arguments)
+        return function(*args, **kwargs)
+
+    _FUNCTIONS[function.__name__] = tf.autograph.experimental.do_not_convert(wrapper)
+    return _FUNCTIONS[function.__name__]

@@ -1,0 +1,172 @@
+"""Cuts strings into tokens where a model says so."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tf_ops import _arguments, _inputs
+from tf_ops._arguments import TensorLike
+from tf_ops._library import ops
+from tf_ops._symbolic import op_function
+
+tf.no_gradient("TfOpsTokenizeFromLogits")
+tf.no_gradient("TfOpsTokenizeFromLabels")
+
+
+class Tokens(NamedTuple):
+    tokens: tf.RaggedTensor
+    starts: tf.RaggedTensor
+    ends: tf.RaggedTensor
+
+
+@op_function
+def tokenize_from_logits(
+    strings: TensorLike,
+    logits: TensorLike,
+    *,
+    force_split_at_break_character: TensorLike = True,
+    offset_unit: str = "byte",
+    errors: str = "keep",
+    name: str | None = None,
+) -> Tokens:
+    """Starts a token at each character whose split logit is greater than its merge logit.
+
+    >>> split, merge = [1.0, 0.0], [0.0, 1.0]
+    >>> tf_ops.tokenize_from_logits(["itis"], [[split, merge, split, merge]]).tokens.to_list()
+    [[b'it', b'is']]
+
+    Args:
+        strings: UTF-8 text of any rank, dense or ragged.
+        logits: `[*strings.shape, characters, 2]`, dense or ragged: (split, merge) for each
+            character. Those of whitespace, and those past a string's end, are not read.
+        force_split_at_break_character: Whether whitespace always ends a token. It is never part
+            of one. May be a tensor.
+        offset_unit: "byte" or "char".
+        errors: "keep" leaves ill-formed UTF-8 in the tokens; "strict" raises on it.
+        name: A name for the op.
+
+    Returns:
+        Ragged `(tokens, starts, ends)`, each `[*strings.shape, None]`. Ends are exclusive.
+    """
+    logits = _arguments.floats("logits", logits)
+    _arguments.check_layout("logits", logits, "dense", "ragged")
+    logits = _inputs.with_dense_last_axis("logits", logits, width=2)
+    if logits.shape.rank and logits.shape[-1] not in (2, None):
+        raise ValueError(
+            f"logits must end in an axis of 2, (split, merge), but has shape {logits.shape}"
+        )
+    options = _options(force_split_at_break_character, offset_unit, errors)
+    return _tokenize(strings, "logits", logits, name=name, **options)
+
+
+@op_function
+def tokenize_from_labels(
+    strings: TensorLike,
+    labels: TensorLike,
+    *,
+    force_split_at_break_character: TensorLike = True,
+    offset_unit: str = "byte",
+    errors: str = "keep",
+    name: str | None = None,
+) -> Tokens:
+    """`tokenize_from_logits` for `labels`, `[*strings.shape, characters]`.
+
+    0 starts a token and a positive label continues one. A negative label, which is how a decoder
+    says that it found no path, raises.
+
+    >>> tf_ops.tokenize_from_labels(["itis"], [[0, 1, 0, 1]]).ends.to_list()
+    [[2, 4]]
+    """
+    options = _options(force_split_at_break_character, offset_unit, errors)
+    return _tokenize(strings, "labels", _labels(labels), name=name, **options)
+
+
+class SplitMergeFromLogitsTokenizer(tf.Module):
+    """Takes the place of TF Text's class of this name. See `tokenize_from_logits`."""
+
+    def __init__(self, force_split_at_break_character: TensorLike = True) -> None:
+        super().__init__()
+        self._force_split = force_split_at_break_character
+
+    def tokenize(self, strings: TensorLike, logits: TensorLike) -> tf.RaggedTensor:
+        return self.tokenize_with_offsets(strings, logits).tokens
+
+    def tokenize_with_offsets(self, strings: TensorLike, logits: TensorLike) -> Tokens:
+        return tokenize_from_logits(
+            strings, logits, force_split_at_break_character=self._force_split
+        )
+
+
+class SplitMergeTokenizer(tf.Module):
+    """Takes the place of TF Text's class of this name.
+
+    As there, and unlike in `tokenize_from_labels`, a negative label merges.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def tokenize(
+        self, input: TensorLike, labels: TensorLike, force_split_at_break_character: Any = True
+    ) -> tf.RaggedTensor:
+        return self.tokenize_with_offsets(input, labels, force_split_at_break_character).tokens
+
+    def tokenize_with_offsets(
+        self, input: TensorLike, labels: TensorLike, force_split_at_break_character: Any = True
+    ) -> Tokens:
+        return _tokenize_merging_negatives(input, labels, force_split_at_break_character)
+
+
+@op_function
+def _tokenize_merging_negatives(strings: TensorLike, labels: TensorLike, force: Any) -> Tokens:
+    options = _options(force, "byte", "keep")
+    return _tokenize(strings, "labels", _labels(labels), negative_merges=True, **options)
+
+
+def _labels(labels: TensorLike) -> TensorLike:
+    labels = _arguments.integers("labels", labels)
+    _arguments.check_layout("labels", labels, "dense", "ragged")
+    return labels
+
+
+def _options(force_split: TensorLike, offset_unit: str, errors: str) -> dict[str, Any]:
+    force = "force_split_at_break_character"
+    return {
+        force: _arguments.dense(force, _arguments.booleans(force, force_split), 0),
+        "offset_unit": _arguments.choice("offset_unit", offset_unit, ("byte", "char")),
+        "errors": _arguments.choice("errors", errors, ("keep", "strict")),
+    }
+
+
+def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: Any) -> Tokens:
+    """`kind` is "logits" or "labels"."""
+    strings = _arguments.strings("strings", strings)
+    _arguments.check_layout("strings", strings, "dense", "ragged")
+    item_rank = int(kind == "logits")
+    known_rank = decisions.shape.rank
+    strings = _inputs.with_known_rank(
+        strings, max(0, known_rank - item_rank - 1) if known_rank else 1
+    )
+    rank = strings.shape.rank
+    decisions = _inputs.with_known_rank(decisions, rank + 1 + item_rank)
+    if decisions.shape.rank != rank + 1 + item_rank or not (
+        decisions.shape[:rank].is_compatible_with(strings.shape)
+    ):
+        raise ValueError(
+            f"{kind} must have the shape of strings, {strings.shape}, followed by "
+            f"{'(characters, 2)' if item_rank else 'characters'}, but has shape {decisions.shape}"
+        )
+
+    flat_strings = _inputs.flat_values(strings)
+    if rank > 1 and "ragged" in (_arguments.layout(strings), _arguments.layout(decisions)):
+        # The kernel sees both flattened, and can compare only their counts.
+        given, wanted = (_inputs.outer_splits(x, rank) for x in (decisions, strings))
+        message = f"{kind} must have a row for each of strings, but {kind}"
+        flat_strings = _inputs.match_splits(message, given, wanted, tf.reshape(flat_strings, [-1]))
+    *flat, splits = getattr(ops, f"tf_ops_tokenize_from_{kind}")(
+        flat_strings,
+        *_inputs.rows(kind, decisions, item_rank),
+        out_splits_type=_inputs.splits_type(strings),
+        **options,
+    )
+    return Tokens(*(_inputs.arrange(_inputs.ragged(v, splits), strings, rank) for v in flat))

@@ -1,0 +1,9 @@
+"""Keras 3 layers."""
+
+from tf_ops.layers._constrained_decoder import ConstrainedDecoder
+from tf_ops.layers._embedding_bag import EmbeddingBag
+from tf_ops.layers._feature_cross import FeatureCross
+from tf_ops.layers._logits_tokenizer import LogitsTokenizer
+from tf_ops.layers._unique import Unique
+
+__all__ = ["ConstrainedDecoder", "EmbeddingBag", "FeatureCross", "LogitsTokenizer", "Unique"]

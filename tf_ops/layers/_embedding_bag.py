@@ -1,0 +1,147 @@
+from typing import Any
+
+import keras
+import ml_dtypes
+import tensorflow as tf
+
+from tf_ops import _arguments, _inputs, _internals
+from tf_ops._arguments import TensorLike
+from tf_ops._embedding import COMBINERS, embedding_bag
+from tf_ops._symbolic import OpLayer
+
+
+@keras.saving.register_keras_serializable("tf_ops")
+class EmbeddingBag(OpLayer):
+    """Looks up ids `[..., length]` and pools them to `[..., output_dim]`.
+
+    >>> layer = tf_ops.layers.EmbeddingBag(1000, 8, combiner="mean")
+    >>> layer(tf.ragged.constant([[1, 5], [7], []])).shape
+    TensorShape([3, 8])
+
+    Args:
+        input_dim: The number of rows in the table.
+        output_dim: The width of a row.
+        embeddings_initializer: As in `keras.layers.Embedding`.
+        embeddings_regularizer: Likewise. It reads the whole table at every step.
+        embeddings_constraint: Likewise.
+        mask_zero: Whether id 0 is padding.
+        combiner: As in `tf_ops.embedding_bag`.
+        padding_id: Likewise. Ids that a Keras mask hides are padding too.
+
+    Call arguments:
+        ids: Dense, ragged or sparse.
+        weights: One for each id, in the same layout.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        combiner: str = "sum",
+        *,
+        padding_id: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.input_dim = _arguments.integer("input_dim", input_dim, least=1)
+        self.output_dim = _arguments.integer("output_dim", output_dim, least=1)
+        self.embeddings_initializer = keras.initializers.get(embeddings_initializer)
+        self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
+        self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
+        self.mask_zero = _arguments.flag("mask_zero", mask_zero)
+        self.combiner = _arguments.choice("combiner", combiner, COMBINERS)
+        self.padding_id = (
+            None if padding_id is None else _arguments.integer("padding_id", padding_id)
+        )
+        if mask_zero and padding_id not in (None, 0):
+            raise ValueError(f"mask_zero=True makes 0 the padding, but padding_id = {padding_id}")
+
+    @property
+    def embeddings(self) -> keras.Variable:
+        """The table, `[input_dim, output_dim]`."""
+        if not self.built:
+            raise AttributeError(f"layer {self.name!r} has no embeddings until it is built")
+        return self._embeddings
+
+    @property
+    def _padding(self) -> int | None:
+        return 0 if self.mask_zero else self.padding_id
+
+    def build(self, ids_shape: Any = None) -> None:
+        if self.built:
+            return
+        self._embeddings = self.add_weight(
+            name="embeddings",
+            shape=(self.input_dim, self.output_dim),
+            initializer=self.embeddings_initializer,
+            regularizer=self.embeddings_regularizer,
+            constraint=self.embeddings_constraint,
+            autocast=False,  # A mixed policy would cast the whole table at every step.
+        )
+
+    def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
+        mask, padding = _internals.keras_mask(ids), self._padding
+        ids = self._integer_ids(ids)
+        if mask is not None and mask.shape.rank == ids.shape.rank:
+            padding = tf.int64.min if padding is None else padding
+            ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
+            values = tf.cast(_inputs.flat_values(ids), tf.int64)
+            ids = _inputs.with_flat_values(ids, tf.where(kept, values, padding))
+        pooled = embedding_bag(
+            self._embeddings, ids, weights, combiner=self.combiner, padding_id=padding
+        )
+        return _arguments.cast(pooled, tf.as_dtype(self.compute_dtype))
+
+    def _integer_ids(self, ids: TensorLike) -> TensorLike:
+        """Takes whole floats too, because a keras.Input is float32 unless it says otherwise."""
+        if not ids.dtype.is_floating:
+            return ids
+        if self.input_dim > 2 ** (ml_dtypes.finfo(ids.dtype.as_numpy_dtype).nmant + 1):
+            raise TypeError(
+                f"ids of dtype {ids.dtype.name} cannot tell {self.input_dim} rows apart; "
+                'declare them with keras.Input(..., dtype="int64")'
+            )
+        values = _inputs.flat_values(ids)
+        whole = tf.cast(values, tf.int64)
+        check = tf.debugging.assert_equal(
+            values, tf.cast(whole, values.dtype), "ids must be whole numbers"
+        )
+        with tf.control_dependencies([check]):
+            return _inputs.with_flat_values(ids, tf.identity(whole))
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        """For a sequence of bags, hides the steps whose bags are all padding."""
+        rank = len(inputs.shape)
+        if previous_mask is not None and len(previous_mask.shape) == rank - 1:
+            return previous_mask
+        is_dense = _arguments.layout(inputs) == "dense" and not (
+            isinstance(inputs, keras.KerasTensor) and (inputs.ragged or inputs.sparse)
+        )
+        # A mask on [batch, dim] would drop the examples with empty bags from the loss.
+        if rank < 3 or not is_dense:
+            return None
+        kept = previous_mask
+        if self._padding is not None:
+            real = keras.ops.not_equal(keras.ops.cast(inputs, "int64"), self._padding)
+            kept = real if kept is None else keras.ops.logical_and(kept, real)
+        return None if kept is None else keras.ops.any(kept, axis=-1)
+
+    def compute_output_shape(self, ids_shape: Any) -> tuple[int | None, ...]:
+        return (*ids_shape[:-1], self.output_dim)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "input_dim": self.input_dim,
+            "output_dim": self.output_dim,
+            "embeddings_initializer": keras.initializers.serialize(self.embeddings_initializer),
+            "embeddings_regularizer": keras.regularizers.serialize(self.embeddings_regularizer),
+            "embeddings_constraint": keras.constraints.serialize(self.embeddings_constraint),
+            "mask_zero": self.mask_zero,
+            "combiner": self.combiner,
+            "padding_id": self.padding_id,
+        }

@@ -1,0 +1,42 @@
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_ops import _arguments
+from tf_ops._arguments import TensorLike
+from tf_ops._cross import checked_hash_key, cross_hashed
+from tf_ops._symbolic import OpLayer
+from tf_ops.layers._masks import without_masked
+
+
+@keras.saving.register_keras_serializable("tf_ops")
+class FeatureCross(OpLayer):
+    """Hashes each combination of a list of columns to ragged ids, as `tf_ops.cross_hashed`.
+
+    Every dense value is crossed unless a Keras mask hides it, so pass padded columns as ragged.
+    Bucket 0 is a real id: do not follow this layer with `mask_zero=True`.
+
+    >>> layer = tf_ops.layers.FeatureCross(1000)
+    >>> layer([tf.constant(["x"]), tf.constant([["a", "b"]])]).row_lengths().numpy().tolist()
+    [2]
+
+    Args:
+        num_bins: Ids are in `[0, num_bins)`.
+        hash_key: Any 64-bit integer; None gives the ids of `keras.layers.HashedCrossing`.
+    """
+
+    def __init__(self, num_bins: int, *, hash_key: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_bins = _arguments.integer("num_bins", num_bins, least=1)
+        checked_hash_key(hash_key)
+        self.hash_key = None if hash_key is None else int(hash_key)
+
+    def call(self, inputs: Sequence[TensorLike]) -> tf.RaggedTensor:
+        if isinstance(inputs, list | tuple):
+            inputs = [without_masked(column) for column in inputs]
+        return cross_hashed(inputs, self.num_bins, self.hash_key)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "num_bins": self.num_bins, "hash_key": self.hash_key}

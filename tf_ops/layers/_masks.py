@@ -1,0 +1,14 @@
+"""Keras masks, for the layers that give ragged results."""
+
+import tensorflow as tf
+
+from tf_ops import _arguments, _internals
+from tf_ops._arguments import TensorLike
+
+
+def without_masked(x: TensorLike) -> TensorLike:
+    """Drops the entries of `x` that its Keras mask hides, if it has one with an entry for each."""
+    mask = _internals.keras_mask(x)
+    if mask is None or _arguments.layout(x) == "sparse" or not mask.shape.rank == x.shape.rank > 1:
+        return x
+    return tf.ragged.boolean_mask(x, _arguments.booleans("mask", mask))

@@ -1,0 +1,21 @@
+import keras
+
+from tf_ops._arguments import TensorLike
+from tf_ops._symbolic import OpLayer
+from tf_ops._unique import UniquePerRow, unique_per_row
+from tf_ops.layers._masks import without_masked
+
+
+@keras.saving.register_keras_serializable("tf_ops")
+class Unique(OpLayer):
+    """Gives each row's distinct values and their counts, as `tf_ops.unique_per_row`.
+
+    Entries that a Keras mask hides are left out.
+
+    >>> values, counts = tf_ops.layers.Unique()(tf.constant([[4, 4, 2]]))
+    >>> values.to_list(), counts.to_list()
+    ([[4, 2]], [[2, 1]])
+    """
+
+    def call(self, inputs: TensorLike) -> UniquePerRow:
+        return unique_per_row(without_masked(inputs))
