@@ -1,6 +1,5 @@
 """Checks and converts arguments. Every error names the argument and what was given."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,10 +26,10 @@ def flag(name: str, value: Any) -> bool:
 
 def integer(name: str, value: Any, least: int = _INT64.min, most: int = _INT64.max) -> int:
     known = tf.get_static_value(value) if tf.is_tensor(value) else value
-    if isinstance(known, bool) or np.ndim(known) or np.asarray(known).dtype.kind not in "iu":
-        if type(known) is not int:  # NumPy has no type for the largest ones.
-            raise TypeError(f"{name} must be an integer, but is {value!r}")
-    number = operator.index(known)
+    known = known[()] if isinstance(known, np.ndarray) else known
+    if isinstance(known, bool) or not isinstance(known, int | np.integer):
+        raise TypeError(f"{name} must be an integer, but is {value!r}")
+    number = int(known)
     if not least <= number <= most:
         raise ValueError(f"{name} = {number} is not in [{least}, {most}]")
     return number
@@ -55,8 +54,22 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     return tf.zeros(result.shape, like) if untyped and result.shape.num_elements() == 0 else result
 
 
+def flat_values(x: TensorLike) -> tf.Tensor:
+    if isinstance(x, tf.RaggedTensor):
+        return x.flat_values
+    return x.values if isinstance(x, tf.SparseTensor) else x
+
+
+def with_flat_values(x: TensorLike, values: tf.Tensor) -> TensorLike:
+    if isinstance(x, tf.SparseTensor):
+        result = x.with_values(values)
+        result.set_shape(x.shape)  # with_values and tf.cast forget it.
+        return result
+    return x.with_flat_values(values) if isinstance(x, tf.RaggedTensor) else values
+
+
 def cast(x: TensorLike, dtype: tf.DType) -> TensorLike:
-    return x if x.dtype == dtype else tf.cast(x, dtype)
+    return x if x.dtype == dtype else with_flat_values(x, tf.cast(flat_values(x), dtype))
 
 
 def integers(name: str, value: TensorLike) -> TensorLike:

@@ -96,6 +96,7 @@ def _paths(
         method=method,
         use_log_space=_arguments.flag("use_log_space", flags[0]),
         start_and_end="yes" if _arguments.flag("use_start_and_end_states", flags[1]) else "no",
+        lengths_name="sequence_length",
         name=name,
     )
     return _inputs.ragged(tags, splits)
@@ -118,14 +119,15 @@ def decode(
     weights: TensorLike,
     *,
     start_and_end: str,
+    lengths_name: str = "lengths",
     **attributes: Any,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Runs the op on `checked_scores`."""
     if lengths is not None:
-        lengths = _arguments.integers("sequence_length", lengths)
-        _arguments.dense("sequence_length", lengths, 0, 1)
+        lengths = _arguments.integers(lengths_name, lengths)
+        _arguments.dense(lengths_name, lengths, 0, 1)
         if scores.shape.rank == 3 and lengths.shape.rank == 1:
-            _arguments.check_shape("sequence_length", lengths, scores.shape[:1])
+            _arguments.check_shape(lengths_name, lengths, scores.shape[:1])
     if allowed is not None:
         allowed = _arguments.booleans("allowed_transitions", allowed)
         _check_matrix("allowed_transitions", allowed, scores, start_and_end)
@@ -134,7 +136,11 @@ def decode(
         _check_matrix("transition_weights", weights, scores, start_and_end)
     optional = ([] if x is None else [x] for x in (lengths, flat_mask, allowed, weights))
     return ops.tf_ops_constrained_decode(
-        *_inputs.rows("scores", scores, 1), *optional, start_and_end=start_and_end, **attributes
+        *_inputs.rows("scores", scores, 1),
+        *optional,
+        start_and_end=start_and_end,
+        lengths_name=lengths_name,
+        **attributes,
     )
 
 

@@ -62,7 +62,7 @@ def embedding_bag(
     pooled = _arguments.cast(bags.pool(table, flat_weights, combiner, name), result_type)
     if rows.splits:
         return _inputs.arrange(pooled, ids, ids.shape.rank - 1)
-    return _inputs.with_flat_values(ids, pooled)
+    return _arguments.with_flat_values(ids, pooled)
 
 
 def _table(params: Any) -> tuple[tf.Tensor, tf.DType, tf.DType]:

@@ -29,7 +29,9 @@ class Bags(NamedTuple):
 
     def _run(self, op: str, first: tf.Tensor, *inputs: Any, **attributes: Any) -> Any:
         if first.dtype == tf.resource:
-            op, attributes["dtype"] = f"resource_{op}", self.dtype
+            op = f"resource_{op}"
+            if "gradient" not in attributes:  # No input tells the table's type.
+                attributes["dtype"] = self.dtype
         padding = [] if self.padding_id is None else [self.padding_id]
         run = getattr(ops, f"tf_ops_{op}")
         return run(first, self.ids, self.splits, *inputs, padding_id=padding, **attributes)
@@ -52,9 +54,8 @@ class Bags(NamedTuple):
     def weights_gradient(
         self, table: tf.Tensor, weights: tf.Tensor, combiner: str, gradient: tf.Tensor
     ) -> tf.Tensor:
-        dots = self._run(
-            "embedding_bag_dots", table, gradient, out_type=_arguments.wide_type(self.dtype)
-        )
+        out_type = _arguments.wide_type(self.dtype)
+        dots = self._run("embedding_bag_dots", table, gradient=gradient, out_type=out_type)
         if combiner == "sum":
             return dots
         # The quotient rule, on one number for each id. In float64, as the kernel has its divisors.

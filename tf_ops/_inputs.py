@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_ops import _arguments
-from tf_ops._arguments import TensorLike
+from tf_ops._arguments import TensorLike, flat_values, with_flat_values
 from tf_ops._library import ops
 
 for _op in ("TfOpsSparseToRowSplits", "TfOpsRowSplitsToSparse", "TfOpsMatchLayout"):
@@ -33,18 +33,6 @@ def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
         rows_are_dense = (values.shape.rank or 0) > item_rank + 1
         return Rows(values, [] if rows_are_dense else [x.nested_row_splits[-1]])
     return Rows(x, [])
-
-
-def flat_values(x: TensorLike) -> tf.Tensor:
-    if isinstance(x, tf.RaggedTensor):
-        return x.flat_values
-    return x.values if isinstance(x, tf.SparseTensor) else x
-
-
-def with_flat_values(x: TensorLike, values: tf.Tensor) -> TensorLike:
-    if isinstance(x, tf.RaggedTensor):
-        return x.with_flat_values(values)
-    return x.with_values(values) if isinstance(x, tf.SparseTensor) else values
 
 
 def splits_type(x: TensorLike) -> tf.DType:
@@ -83,7 +71,7 @@ def _size(x: TensorLike, axis: int) -> Any:
 
 
 def with_known_rank(x: TensorLike, rank: int) -> TensorLike:
-    """Where the rank of `x` is not known while tracing, takes it for `rank`, and checks it later."""
+    """Where the rank of `x` is not known while tracing, assumes `rank` and checks it later."""
     if x.shape.rank is not None:
         return x
     if isinstance(x, tf.RaggedTensor):
@@ -110,7 +98,7 @@ def match_splits(message: str, actual: Any, expected: Any, then: tf.Tensor) -> t
 def aligned(name: str, x: TensorLike, like_name: str, like: TensorLike) -> tuple[Any, tf.Tensor]:
     """Checks that `x` has an entry for each of `like`, and gives `like` and the flat values of `x`.
 
-    The check runs only if the `like` that comes back is used. The kernel compares the values' shapes.
+    The check runs when the returned `like` is used. The kernel compares the values' shapes.
     """
     _arguments.check_shape(name, x, like.shape)
     if isinstance(like, tf.RaggedTensor) and isinstance(x, tf.Tensor | tf.RaggedTensor):

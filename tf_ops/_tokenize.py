@@ -157,7 +157,7 @@ def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: 
             f"{'(characters, 2)' if item_rank else 'characters'}, but has shape {decisions.shape}"
         )
 
-    flat_strings = _inputs.flat_values(strings)
+    flat_strings = _arguments.flat_values(strings)
     if rank > 1 and "ragged" in (_arguments.layout(strings), _arguments.layout(decisions)):
         # The kernel sees both flattened, and can compare only their counts.
         given, wanted = (_inputs.outer_splits(x, rank) for x in (decisions, strings))

@@ -145,6 +145,6 @@ def _unique(
             x, counts = _inputs.aligned("counts", counts, "x", x)
         amounts = [counts]
     y, indices, inverse, totals = ops.tf_ops_unique(
-        _inputs.flat_values(x), amounts, out_idx=out_idx, axis=axes, name=name, **wanted
+        _arguments.flat_values(x), amounts, out_idx=out_idx, axis=axes, name=name, **wanted
     )
-    return UniqueAll(y, indices, _inputs.with_flat_values(x, inverse), totals)
+    return UniqueAll(y, indices, _arguments.with_flat_values(x, inverse), totals)

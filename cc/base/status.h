@@ -38,10 +38,10 @@ template <class... Parts>
 
 }  // namespace tf_ops
 
-#define TF_OPS_TRY(expression)                 \
-  do {                                         \
-    ::tf_ops::Status status_ = (expression);   \
-    if (!status_.ok()) return status_;         \
+#define TF_OPS_TRY(expression)               \
+  do {                                       \
+    ::tf_ops::Status status_ = (expression); \
+    if (!status_.ok()) return status_;       \
   } while (false)
 
 #endif  // TF_OPS_BASE_STATUS_H_

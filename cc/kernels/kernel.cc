@@ -70,7 +70,8 @@ FloatType FloatTypeOf(const Tensor& tensor) {
 Status ViewRows(std::string_view name, const Tensor& values, const Tensor* splits, int item_rank,
                 Rows* rows) {
   if (splits != nullptr) {
-    if (values.dims() != item_rank + 1) return CheckRank(Concat(name, ".values"), values, item_rank + 1);
+    if (values.dims() != item_rank + 1)
+      return CheckRank(Concat(name, ".values"), values, item_rank + 1);
     if (splits->dims() != 1) return CheckRank(Concat(name, ".row_splits"), *splits, 1);
     return Rows::Ragged(name, IntegersOf(*splits), values.dim_size(0), rows);
   }
@@ -119,7 +120,8 @@ Status Call::Allocate(int output, const Shape& shape, Tensor** tensor) const {
 Status Call::OutputIndices(int output, const Buffer<int64_t>& indices, int64_t greatest) const {
   const bool narrow = context_->expected_output_dtype(output) == tensorflow::DT_INT32;
   if (narrow && greatest > INT32_MAX) {
-    return InvalidArgument("the result has ", greatest, " values, more than int32 row_splits can "
+    return InvalidArgument("the result has ", greatest,
+                           " values, more than int32 row_splits can "
                            "index; give the inputs int64 row_splits");
   }
   Tensor* tensor = nullptr;

@@ -14,8 +14,10 @@ class SparseToRowSplits final : public Kernel {
     const Shape dense_shape(DataOf<int64_t>(shape), DataOf<int64_t>(shape) + shape.NumElements());
     if (shape.dims() != 1 || dense_shape.empty() || indices.dims() != 2 ||
         indices.dim_size(1) != shape.NumElements()) {
-      return InvalidArgument(argument_, " must be a sparse tensor of rank 1 or more, but has "
-                             "dense_shape ", ToString(dense_shape), " and indices of shape ",
+      return InvalidArgument(argument_,
+                             " must be a sparse tensor of rank 1 or more, but has "
+                             "dense_shape ",
+                             ToString(dense_shape), " and indices of shape ",
                              ToString(ShapeOf(indices)));
     }
     int64_t rows = 0;

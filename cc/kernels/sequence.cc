@@ -4,30 +4,33 @@
 namespace tf_ops {
 namespace {
 
-Status ViewSequences(const Call& call, const Tensor& scores, Sequences* sequences) {
+Status ViewSequences(const Call& call, const Tensor& scores, std::string_view lengths_name, Sequences* sequences) {
   if (scores.dims() != 2 && scores.dims() != 3) {
-    return InvalidArgument("scores must be [batch, steps, states] or [steps, states], but has "
-                           "shape ", ToString(ShapeOf(scores)));
+    return InvalidArgument(
+        "scores must be [batch, steps, states] or [steps, states], but has "
+        "shape ",
+        ToString(ShapeOf(scores)));
   }
   TF_OPS_TRY(call.InputRows("scores", scores, /*item_rank=*/1, &sequences->rows));
   Shape steps = ShapeOf(scores);
   steps.pop_back();
   // Steps with no states take no memory, so there may be more of them than could be visited.
   const double tag_bytes = static_cast<double>(sequences->rows.num_values()) * sizeof(int32_t);
-  if (!FitsInMemory(tag_bytes)) return TooLarge(Concat("tags of shape ", ToString(steps)), tag_bytes);
+  if (!FitsInMemory(tag_bytes))
+    return TooLarge(Concat("tags of shape ", ToString(steps)), tag_bytes);
 
   const Tensor *lengths = nullptr, *mask = nullptr;
-  TF_OPS_TRY(call.OptionalInput("sequence_length", &lengths));
+  TF_OPS_TRY(call.OptionalInput("lengths", &lengths));
   TF_OPS_TRY(call.OptionalInput("mask", &mask));
   if (mask) {
     TF_OPS_TRY(CheckShape("mask", *mask, steps));
     sequences->mask = DataOf<bool>(*mask);
   }
   if (lengths) {
-    if (lengths->dims() > 0) TF_OPS_TRY(CheckRank("sequence_length", *lengths, 1));
+    if (lengths->dims() > 0) TF_OPS_TRY(CheckRank(lengths_name, *lengths, 1));
     sequences->lengths = IntegersOf(*lengths);
   }
-  return sequences->CheckLengths();
+  return sequences->CheckLengths(lengths_name);
 }
 
 class ConstrainedDecode final : public Kernel {
@@ -38,6 +41,7 @@ class ConstrainedDecode final : public Kernel {
                                                                 : Method::kViterbi),
         space_(Attribute<bool>(c, "use_log_space") ? Space::kLog : Space::kProduct),
         start_and_end_(Attribute<std::string>(c, "start_and_end")),
+        lengths_name_(Attribute<std::string>(c, "lengths_name")),
         packed_(Attribute<bool>(c, "packed")) {}
 
   Status Run(const Call& call) const override {
@@ -49,7 +53,7 @@ class ConstrainedDecode final : public Kernel {
   Status RunAs(const Call& call) const {
     const Tensor& scores = call.Input("scores");
     Sequences sequences;
-    TF_OPS_TRY(ViewSequences(call, scores, &sequences));
+    TF_OPS_TRY(ViewSequences(call, scores, lengths_name_, &sequences));
     Shape shape = ShapeOf(scores);
     const int64_t states = shape.back();
     shape.pop_back();
@@ -82,7 +86,8 @@ class ConstrainedDecode final : public Kernel {
     const Tensor* tensor = nullptr;
     TF_OPS_TRY(call.OptionalInput(name, &tensor));
     if (tensor == nullptr || tensor->NumElements() == 0) return {};
-    const Shape shape = ShapeOf(*tensor), plain = {states, states}, bounded = {states + 1, states + 1};
+    const Shape shape = ShapeOf(*tensor), plain = {states, states},
+                bounded = {states + 1, states + 1};
     const bool may_be_plain = start_and_end_ != "yes", may_be_bounded = start_and_end_ != "no";
     if (!(may_be_plain && shape == plain) && !(may_be_bounded && shape == bounded)) {
       return InvalidArgument(name, " has shape ", ToString(shape), ", but ", states,
@@ -97,6 +102,7 @@ class ConstrainedDecode final : public Kernel {
   const Method method_;
   const Space space_;
   const std::string start_and_end_;
+  const std::string lengths_name_;
   const bool packed_;
 };
 

@@ -35,7 +35,8 @@ class Job {
   void Wait() {
     // The last tasks usually end sooner than a sleeping thread would wake.
     const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-    while (ended_ < tasks_ && std::chrono::steady_clock::now() < patience) std::this_thread::yield();
+    while (ended_ < tasks_ && std::chrono::steady_clock::now() < patience)
+      std::this_thread::yield();
     if (ended_ < tasks_) {
       std::unique_lock lock(mutex_);
       all_ended_.wait(lock, [&] { return ended_ == tasks_; });

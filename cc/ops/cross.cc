@@ -23,23 +23,20 @@ absl::Status CrossShape(InferenceContext* c) {
 }  // namespace
 
 // "row_splits" has an entry for each column that "is_ragged" marks. The others are [B] or [B, n].
-#define COLUMNS                                              \
-  Input("values: Tvalues")                                   \
-      .TF_OPS_ROW_SPLITS                                     \
-      .Attr("Tvalues: list({int32, int64, string}) >= 1")    \
-      .Attr("is_ragged: list(bool)")                         \
+#define COLUMNS                                                             \
+  Input("values: Tvalues")                                                  \
+      .TF_OPS_ROW_SPLITS.Attr("Tvalues: list({int32, int64, string}) >= 1") \
+      .Attr("is_ragged: list(bool)")                                        \
       .Attr("out_splits_type: {int32, int64} = DT_INT64")
 
 REGISTER_OP("TfOpsCross")
-    .COLUMNS
-    .Input("separator: string")
+    .COLUMNS.Input("separator: string")
     .Output("crosses: string")
     .Output("cross_splits: out_splits_type")
     .SetShapeFn(CrossShape);
 
 REGISTER_OP("TfOpsCrossHashed")
-    .COLUMNS
-    .Output("crosses: int64")
+    .COLUMNS.Output("crosses: int64")
     .Output("cross_splits: out_splits_type")
     .Attr("num_buckets: int >= 0")
     .Attr("hash_key: int")

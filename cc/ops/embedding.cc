@@ -25,21 +25,20 @@ absl::Status ShapeOfIds(InferenceContext* c) {
 
 }  // namespace
 
-#define BAGS                                            \
-  Input("ids: Tids")                                    \
-      .TF_OPS_ROW_SPLITS                                \
-      .Attr("dtype: {half, bfloat16, float, double}")   \
-      .Attr("Tids: {int32, int64}")                     \
+#define BAGS                                                            \
+  Input("ids: Tids")                                                    \
+      .TF_OPS_ROW_SPLITS.Attr("dtype: {half, bfloat16, float, double}") \
+      .Attr("Tids: {int32, int64}")                                     \
       .Attr("padding_id: list(int) = []")
 
-#define WEIGHTS                                        \
-  Input("weights: Tweights")                           \
-      .Attr("Tweights: list({float, double}) >= 0")    \
+#define WEIGHTS                                     \
+  Input("weights: Tweights")                        \
+      .Attr("Tweights: list({float, double}) >= 0") \
       .Attr("combiner: {'sum', 'mean', 'sqrtn', 'max'} = 'sum'")
 
 // Each op that reads the table comes twice: for a tensor, and for a variable read in place.
-#define REGISTER_TABLE_OP(name, definition)                               \
-  REGISTER_OP("TfOps" name).Input("params: dtype").BAGS.definition;       \
+#define REGISTER_TABLE_OP(name, definition)                         \
+  REGISTER_OP("TfOps" name).Input("params: dtype").BAGS.definition; \
   REGISTER_OP("TfOpsResource" name).Input("params: resource").BAGS.definition
 
 // The meaning of each op is in the headers of cc/lib/embedding.
@@ -55,9 +54,7 @@ REGISTER_TABLE_OP("EmbeddingBagWinners", Output("winners: int64").SetShapeFn(Poo
 // The table's gradient: the distinct ids, ascending, and a row for each.
 REGISTER_OP("TfOpsEmbeddingBagGrad")
     .Input("gradient: dtype")
-    .BAGS
-    .WEIGHTS
-    .Input("winners: Twinners")
+    .BAGS.WEIGHTS.Input("winners: Twinners")
     .Input("params_shape: Tshape")
     .Output("rows: int64")
     .Output("values: dtype")

@@ -17,24 +17,25 @@ absl::Status DecodeShape(InferenceContext* c) {
 }  // namespace
 
 // "tag_splits" are the row splits of the steps that count. If "packed", "tags" holds just those;
-// otherwise it has the shape of the steps, with -1 at the others.
+// otherwise it has the shape of the steps, with -1 at the others. Errors call the lengths
+// "lengths_name".
 REGISTER_OP("TfOpsConstrainedDecode")
     .Input("scores: T")
-    .TF_OPS_ROW_SPLITS
-    .Input("sequence_length: Tlength")
+    .TF_OPS_ROW_SPLITS.Input("lengths: Tlengths")
     .Input("mask: Tmask")
     .Input("allowed_transitions: Tallowed")
     .Input("transition_weights: num_weights * T")
     .Output("tags: int32")
     .Output("tag_splits: int64")
     .Attr("T: {float, double}")
-    .Attr("Tlength: list({int32, int64}) >= 0")
+    .Attr("Tlengths: list({int32, int64}) >= 0")
     .Attr("Tmask: list({bool}) >= 0")
     .Attr("Tallowed: list({bool}) >= 0")
     .Attr("num_weights: int >= 0")
     .Attr("method: {'viterbi', 'greedy'} = 'viterbi'")
     .Attr("use_log_space: bool = true")
     .Attr("start_and_end: {'yes', 'no', 'by_shape'} = 'by_shape'")
+    .Attr("lengths_name: string = 'lengths'")
     .Attr("packed: bool = true")
     .SetShapeFn(DecodeShape);
 

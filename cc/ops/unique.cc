@@ -48,8 +48,7 @@ REGISTER_OP("TfOpsUnique")
 
 REGISTER_OP("TfOpsUniquePerRow")
     .Input("x: T")
-    .TF_OPS_ROW_SPLITS
-    .Output("y: T")
+    .TF_OPS_ROW_SPLITS.Output("y: T")
     .Output("counts: int32")
     .Output("y_splits: out_splits_type")
     .Attr(kComparable)

@@ -1,4 +1,5 @@
-// What the package was built with. Free of TensorFlow, so it loads even where the op library cannot.
+// What the package was built with. Free of TensorFlow, so it loads even where the op library
+// cannot.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 

@@ -57,8 +57,8 @@ Status ChooseTarget(std::string_view name) {
     }
     choices += Concat(choices.empty() ? "" : ", ", candidate);
   }
-  return InvalidArgument("TF_OPS_SIMD = '", name, "' is not one of this machine's targets: ",
-                         choices);
+  return InvalidArgument("TF_OPS_SIMD = '", name,
+                         "' is not one of this machine's targets: ", choices);
 }
 
 Status ChooseTargetFromEnvironment() {

@@ -73,7 +73,7 @@ class ConstrainedDecoder(OpLayer):
             start_and_end="by_shape",
             packed=False,
         )
-        return _inputs.with_flat_values(scores, tags)
+        return _arguments.with_flat_values(scores, tags)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         return previous_mask

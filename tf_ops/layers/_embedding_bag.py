@@ -89,8 +89,8 @@ class EmbeddingBag(OpLayer):
         if mask is not None and mask.shape.rank == ids.shape.rank:
             padding = tf.int64.min if padding is None else padding
             ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
-            values = tf.cast(_inputs.flat_values(ids), tf.int64)
-            ids = _inputs.with_flat_values(ids, tf.where(kept, values, padding))
+            values = tf.cast(_arguments.flat_values(ids), tf.int64)
+            ids = _arguments.with_flat_values(ids, tf.where(kept, values, padding))
         pooled = embedding_bag(
             self._embeddings, ids, weights, combiner=self.combiner, padding_id=padding
         )
@@ -105,13 +105,13 @@ class EmbeddingBag(OpLayer):
                 f"ids of dtype {ids.dtype.name} cannot tell {self.input_dim} rows apart; "
                 'declare them with keras.Input(..., dtype="int64")'
             )
-        values = _inputs.flat_values(ids)
+        values = _arguments.flat_values(ids)
         whole = tf.cast(values, tf.int64)
         check = tf.debugging.assert_equal(
             values, tf.cast(whole, values.dtype), "ids must be whole numbers"
         )
         with tf.control_dependencies([check]):
-            return _inputs.with_flat_values(ids, tf.identity(whole))
+            return _arguments.with_flat_values(ids, tf.identity(whole))
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         """For a sequence of bags, hides the steps whose bags are all padding."""

@@ -11,7 +11,9 @@ constexpr uint64_t kMultiplier = 0xc6a4a7935bd1e995;
 
 uint64_t XorShift(uint64_t x) { return x ^ x >> 47; }
 
-uint64_t Premix(uint64_t value) { return XorShift(value * kMultiplier) * kMultiplier ^ kMultiplier; }
+uint64_t Premix(uint64_t value) {
+  return XorShift(value * kMultiplier) * kMultiplier ^ kMultiplier;
+}
 
 uint64_t Fold(uint64_t chain, uint64_t premixed) {
   return XorShift(XorShift((chain ^ premixed) * kMultiplier) * kMultiplier);

@@ -37,7 +37,8 @@ class ColumnText {
 }  // namespace
 
 double JoinedBytes(const Columns& columns, const Rows& crosses, std::string_view separator) {
-  double bytes = static_cast<double>(crosses.num_values()) * separator.size() * (columns.size() - 1);
+  double bytes =
+      static_cast<double>(crosses.num_values()) * separator.size() * (columns.size() - 1);
   for (const Column& column : columns) {
     if (!column.strings) {
       bytes += static_cast<double>(crosses.num_values()) * kLongestInteger;

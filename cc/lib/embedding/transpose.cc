@@ -127,8 +127,8 @@ Status TransposeBags(const Bags& bags, int64_t table_rows, Transpose* transpose,
   return {};
 }
 
-Status PoolTranspose(const Table& gradient, const Bags& bags, const Transpose& transpose,
-                     void* out, const Workers& workers) {
+Status PoolTranspose(const Table& gradient, const Bags& bags, const Transpose& transpose, void* out,
+                     const Workers& workers) {
   return gradient.type == FloatType::kFloat64
              ? PoolTransposeAs<double>(gradient, bags, transpose, out, workers)
              : PoolTransposeAs<float>(gradient, bags, transpose, out, workers);

@@ -24,8 +24,8 @@ Status TransposeBags(const Bags& bags, int64_t table_rows, Transpose* transpose,
 //   out[r] = sum over the uses of ids[r] of weights[position] / Divisor(bag) * gradient[bag]
 //
 // `gradient` is [bags, dim], and `out` is [transpose.ids.size(), dim] of its type. Not for kMax.
-Status PoolTranspose(const Table& gradient, const Bags& bags, const Transpose& transpose,
-                     void* out, const Workers& workers);
+Status PoolTranspose(const Table& gradient, const Bags& bags, const Transpose& transpose, void* out,
+                     const Workers& workers);
 
 }  // namespace tf_ops
 

@@ -22,8 +22,8 @@ struct StepScores {
 
 // Returns false if it meets a negative score in product space. Needs Transitions::into.
 template <class T>
-bool ViterbiPath(const StepScores<T>& scores, const Transitions<T>& transitions,
-                 Buffer<T>& scratch, int32_t* path);
+bool ViterbiPath(const StepScores<T>& scores, const Transitions<T>& transitions, Buffer<T>& scratch,
+                 int32_t* path);
 
 template <class T>
 void GreedyPath(const StepScores<T>& scores, const Transitions<T>& transitions, int32_t* path);

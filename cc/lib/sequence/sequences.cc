@@ -4,15 +4,15 @@
 
 namespace tf_ops {
 
-Status Sequences::CheckLengths() const {
+Status Sequences::CheckLengths(std::string_view name) const {
   if (!lengths) return {};
   if (lengths->size() != rows.count()) {
-    return InvalidArgument("sequence_length has ", lengths->size(), " entries, but scores has ",
+    return InvalidArgument(name, " has ", lengths->size(), " entries, but scores has ",
                            rows.count(), " rows");
   }
   for (int64_t row = 0; row < rows.count(); ++row) {
     if (Length(row) < 0 || Length(row) > rows.length(row)) {
-      return InvalidArgument("sequence_length[", row, "] = ", Length(row), " is not in [0, ",
+      return InvalidArgument(name, "[", row, "] = ", Length(row), " is not in [0, ",
                              rows.length(row), "]");
     }
   }

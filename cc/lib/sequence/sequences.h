@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "cc/base/memory.h"
 #include "cc/base/rows.h"
@@ -17,8 +18,8 @@ struct Sequences {
   std::optional<Integers> lengths;  // One for each row: the steps after it do not count.
   const bool* mask = nullptr;       // One for each step.
 
-  // Must pass before the methods below are used.
-  Status CheckLengths() const;
+  // Must pass before the methods below are used. Errors call the lengths `name`.
+  Status CheckLengths(std::string_view name) const;
 
   // The row splits of the steps that count.
   Buffer<int64_t> KeptSplits() const;

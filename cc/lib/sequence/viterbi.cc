@@ -173,8 +173,8 @@ HWY_AFTER_NAMESPACE();
 namespace tf_ops {
 
 template <class T>
-bool ViterbiPath(const StepScores<T>& scores, const Transitions<T>& transitions,
-                 Buffer<T>& scratch, int32_t* path) {
+bool ViterbiPath(const StepScores<T>& scores, const Transitions<T>& transitions, Buffer<T>& scratch,
+                 int32_t* path) {
   HWY_EXPORT_T(Table, Viterbi<T>);
   return HWY_DYNAMIC_DISPATCH_T(Table)(scores, transitions, scratch, path);
 }

@@ -36,7 +36,9 @@ Status Refuse(const Labels& labels, int64_t i, const Rows& rows) {
 }
 const char* Name(const Labels&) { return "labels"; }
 
-const uint8_t* Bytes(std::string_view text) { return reinterpret_cast<const uint8_t*>(text.data()); }
+const uint8_t* Bytes(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
 
 // Calls visit(offset, index, character) for each character of `text` until it returns false.
 template <class Visit>

@@ -1,0 +1,137 @@
+"""A wide-and-deep ranking model on crosses, unique and embedding bags, under plain `fit`."""
+
+import argparse
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+import tf_ops
+from tf_ops.layers import EmbeddingBag, FeatureCross, Unique
+
+
+@dataclass
+class Task:
+    """Tables with a boolean "label" and fields of text, where "|" separates several values."""
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+    crosses: list[tuple[str, str]]
+
+
+def click_log(size: int = 40_000) -> Task:
+    """Generated: people mostly click on the topics that they have read, and video on phones."""
+    rng = np.random.default_rng(0)
+    topics = np.array(["art", "cars", "chess", "food", "music", "science", "sport", "travel"])
+    history = [rng.choice(rng.choice(topics, 2), rng.integers(1, 9)) for _ in range(size)]
+    log = pd.DataFrame({"history": map("|".join, history), "topic": rng.choice(topics, size)})
+    log["device"] = rng.choice(["phone", "desktop"], size)
+    log["format"] = rng.choice(["video", "article"], size)
+    interest = np.array([np.mean(read == t) for read, t in zip(history, log["topic"], strict=True)])
+    suits = (log["device"] == "phone") == (log["format"] == "video")
+    log["label"] = 5 * interest + suits - 2.5 + rng.logistic(size=size) > 0
+    cut = size * 4 // 5
+    return Task(log[:cut], log[cut:], [("history", "topic"), ("device", "format")])
+
+
+def adult(train_path: str, test_path: str) -> Task:
+    """UCI Adult: does a person earn more than $50,000?"""
+    names = ["age", "work", "sampling_weight", "education", "school_years", "marital", "job"]
+    names += ["family", "race", "sex", "gain", "loss", "hours", "country", "income"]
+
+    def read(path: str) -> pd.DataFrame:
+        people = pd.read_csv(path, names=names, skipinitialspace=True, comment="|", dtype=str)
+        people = check_complete(people, path)
+        people["label"] = people.pop("income").str.startswith(">")
+        for field in ("age", "hours"):
+            people[field] = (people[field].astype(int) // 5 * 5).astype(str)
+        return people.drop(columns=["sampling_weight", "school_years"])
+
+    crosses = [("education", "job"), ("age", "marital"), ("hours", "job")]
+    return Task(read(train_path), read(test_path), crosses)
+
+
+def movietweetings(ratings_path: str, movies_path: str) -> Task:
+    """MovieTweetings: is a rating 8 or more? The last fifth by time is the test set."""
+    options = {"sep": "::", "engine": "python", "dtype": str, "encoding": "utf-8-sig"}
+    ratings = pd.read_csv(ratings_path, names=["user", "movie", "rating", "time"], **options)
+    movies = pd.read_csv(movies_path, names=["movie", "title", "genres"], **options)
+    ratings = check_complete(ratings, ratings_path).astype({"rating": int, "time": int})
+    table = ratings.merge(movies, "left", on="movie").sort_values("time", kind="stable")
+    table["label"] = table["rating"] >= 8
+    table["year"] = table["title"].str.extract(r"\((\d{4})\)")
+    table = table[["user", "movie", "genres", "year", "label"]].fillna("")
+    cut = len(table) * 4 // 5
+    return Task(table[:cut], table[cut:], [("genres", "year")])
+
+
+def check_complete(table: pd.DataFrame, path: str) -> pd.DataFrame:
+    incomplete = table[table.isna().any(axis=1)]
+    if len(incomplete):
+        raise SystemExit(f"{path}: a record lacks fields: {incomplete.iloc[0].to_dict()}")
+    return table
+
+
+def features(table: pd.DataFrame) -> dict[str, tf.RaggedTensor]:
+    fields = table.columns.drop("label")
+    return {field: tf.strings.split(table[field].tolist(), "|") for field in fields}
+
+
+def build_model(train: dict[str, tf.RaggedTensor], crosses: list[tuple[str, str]]) -> keras.Model:
+    inputs = {name: keras.Input((None,), dtype="string", ragged=True, name=name) for name in train}
+    wide, deep = [], []
+    for fields in [*((name,) for name in train), *crosses]:
+        # With ten bins for each value in the training set, few values share a bin.
+        seen = tf_ops.cross_hashed([train[name] for name in fields]).values
+        bins = 10 * len(tf_ops.unique(seen).y)
+        ids, counts = Unique()(FeatureCross(bins)([inputs[name] for name in fields]))
+        wide.append(EmbeddingBag(bins, 1, "zeros", combiner="mean")(ids, counts))
+        if len(fields) == 1:
+            deep.append(EmbeddingBag(bins, 8, combiner="mean")(ids, counts))
+
+    hidden = keras.layers.Dropout(0.5)(keras.layers.Concatenate()(deep))
+    hidden = keras.layers.Dense(32, activation="relu")(hidden)
+    logit = keras.layers.Add()([keras.layers.Dense(1)(hidden), *wide])
+    return keras.Model(inputs, keras.layers.Activation("sigmoid")(logit))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--adult", nargs=2, metavar=("TRAIN", "TEST"))
+    source.add_argument("--movietweetings", nargs=2, metavar=("RATINGS", "MOVIES"))
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
+    args = parser.parse_args()
+
+    if args.adult:
+        task = adult(*args.adult)
+    elif args.movietweetings:
+        task = movietweetings(*args.movietweetings)
+    else:
+        print("Ranking a generated click log. For real data, see --help.")
+        task = click_log()
+
+    keras.utils.set_random_seed(args.seed)
+    train, test = features(task.train), features(task.test)
+    model = build_model(train, task.crosses)
+    # Adagrad takes a step in proportion to how rare an id is. Its usual start, 0.1, is far above
+    # the squared gradient of a mean loss, and would hide that.
+    optimizer = keras.optimizers.Adagrad(0.1, initial_accumulator_value=1e-5)
+    model.compile(optimizer, "binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
+    model.fit(train, task.train["label"].to_numpy(float), batch_size=512, epochs=args.epochs)
+
+    _, accuracy, auc = model.evaluate(test, task.test["label"].to_numpy(float), 4096, verbose=0)
+    sample = task.test[:5]
+    print(sample.assign(predicted=model(features(sample))[:, 0]).round(2).to_string(index=False))
+    print(f"Test accuracy {accuracy:.4f}, AUC {auc:.4f}")
+    if args.export:
+        tf_ops.export(model, args.export)
+        print(f"Exported to {args.export}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Plain NumPy and Python oracles. They never import tf_ops."""

@@ -1,0 +1,87 @@
+import gzip
+import re
+
+import pytest
+
+from examples import ranking, segmentation
+from tests.helpers import ROOT, python, raises
+
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
+
+PERSON = "39, Private, 7, HS-grad, 9, Divorced, ?, Wife, White, Female, 0, 0, 41, Cuba, >50K.\n"
+SENTENCES = '# text = x\n1\t"\tO\t-\t-\n2\t#\tO\n\n# text = y\n1\tnull\tO\t-\t-\n'
+
+
+def score(label, *arguments):
+    return float(re.search(rf"{label} ([\d.]+)", python(*arguments).stdout).group(1))
+
+
+def test_the_defaults_train_export_and_serve(tmp_path):
+    folders = [tmp_path / "ranking", tmp_path / "segmentation"]
+    assert score("AUC", "examples/ranking.py", "--export", folders[0]) > 0.78
+    assert score("word F1", "examples/segmentation.py", "--export", folders[1]) > 75
+    served = python("examples/serve.py", *folders).stdout
+    chess, music, cars = map(int, re.findall(r"(\d+)%", served))
+    assert chess > music > cars
+    assert "-> the function returns a list of names" in served
+
+
+def test_the_brief_benchmark_runs_without_the_peers():
+    table = python("-m", "benchmarks", "--brief", "cross-ints", "greedy").stdout
+    assert re.search(r"cross-ints .*\d.*TensorFlow: .*\n.*greedy .*\d.*no stock op", table)
+
+
+@needs_data
+def test_accuracy_on_adult():
+    files = [DATA / "uci-adult" / f"adult.{part}.gz" for part in ("data", "test")]
+    assert score("Test accuracy", "examples/ranking.py", "--adult", *files) >= 0.85
+
+
+@needs_data
+def test_auc_on_movietweetings():
+    files = [DATA / "movietweetings-100k" / f"{part}.dat.gz" for part in ("ratings", "movies")]
+    assert score("AUC", "examples/ranking.py", "--movietweetings", *files) >= 0.75
+
+
+@needs_data
+def test_word_f1_on_chinese():
+    folder = DATA / "uner-chinese-gsdsimp"
+    files = [folder / f"zh_gsdsimp-ud-{part}.iob2.gz" for part in ("train", "test")]
+    assert score("word F1", "examples/segmentation.py", *files) >= 90
+
+
+@pytest.fixture(params=["plain", "windows", "gzip"])
+def saved(request, tmp_path):
+    def save(name, text):
+        if request.param == "windows":
+            text = "\ufeff" + text.replace("\n", "\r\n") + "\r\n"
+        path = tmp_path / (f"{name}.gz" if request.param == "gzip" else name)
+        path.write_bytes((gzip.compress if request.param == "gzip" else bytes)(text.encode()))
+        return str(path)
+
+    return save
+
+
+def test_the_readers_take_files_as_people_save_them(saved):
+    person = ranking.adult(saved("a", PERSON), saved("b", "|1x3 Cross validator\n" + PERSON))
+    for table in (person.train, person.test):
+        assert table[["age", "job", "label"]].values.tolist() == [["35", "?", True]]
+    ratings = saved("ratings", "1::007::8::2\n2::008::7::1\n")
+    movies = ranking.movietweetings(
+        ratings, saved("movies", "007::A (1999)::B|C\n008::D (2000)::\n")
+    )
+    assert movies.train.values.tolist() == [["2", "008", "", "2000", False]]
+    assert movies.test.values.tolist() == [["1", "007", "B|C", "1999", True]]
+    assert segmentation.universal_ner(saved("words", SENTENCES)) == [['"', "#"], ["null"]]
+
+
+def test_the_readers_refuse_other_files(saved):
+    with raises(SystemExit, "a record lacks fields"):
+        ranking.adult(saved("a", PERSON.replace(",", ";")), saved("b", PERSON))
+    with raises(SystemExit, "no line starts with a number and a tab"):
+        segmentation.universal_ner(saved("words", "plain text\n"))
+
+
+def test_word_f1_counts_exact_spans():
+    assert segmentation.word_f1([["ab", "c"], ["d"]], [["a", "b", "c"], ["d"]]) == 400 / 7
