@@ -30,7 +30,10 @@ DECODE = {
 
 # A valid call of each op.
 CALLS = [
-    ("sparse_to_row_splits", {"indices": np.int64([[0, 1], [1, 0]]), "dense_shape": np.int64([2, 2])}),
+    (
+        "sparse_to_row_splits",
+        {"indices": np.int64([[0, 1], [1, 0]]), "dense_shape": np.int64([2, 2])},
+    ),
     ("row_splits_to_sparse", {"row_splits": SPLITS}),
     ("match_layout", {"actual": SPLITS, "expected": SPLITS, "then": IDS, "message": "x"}),
     ("embedding_bag", {"params": TABLE, **BAGS, **WEIGHTS}),
@@ -40,7 +43,10 @@ CALLS = [
     ("embedding_bag_winners", {"params": TABLE, **BAGS}),
     ("resource_embedding_bag_winners", {**HANDLE, **BAGS}),
     ("embedding_bag_grad", {**GRAD, **WEIGHTS, "winners": []}),
-    ("embedding_bag_grad", {**GRAD, "weights": [], "combiner": "max", "winners": [np.int64(GRADIENT)]}),
+    (
+        "embedding_bag_grad",
+        {**GRAD, "weights": [], "combiner": "max", "winners": [np.int64(GRADIENT)]},
+    ),
     ("cross", {**COLUMNS, "separator": np.array(b"_", object)}),
     ("cross_hashed", {**COLUMNS, "num_buckets": 7, "hash_key": 1}),
     ("unique", {"x": TABLE, "amounts": [np.ones(5, int)], "axis": [0], "with_counts": True}),
@@ -50,7 +56,7 @@ CALLS = [
     ("tokenize_from_labels", {**TEXT, "labels": IDS}),
     ("constrained_decode", DECODE),
     ("constrained_decode", {**DECODE, "method": "greedy", "use_log_space": False, "packed": False}),
-]  # fmt: skip
+]
 
 SHAPES = [(), (0,), (1,), (7,), (0, 0), (2, 0), (0, 2), (2, 2), (2, 3, 2), (1, 1, 1, 1)]
 SHAPES += [(2**50, 0), (0, 2**50), (1, 2**50, 0), (2**25, 0, 2**25)]

@@ -4,7 +4,8 @@
 namespace tf_ops {
 namespace {
 
-Status ViewSequences(const Call& call, const Tensor& scores, std::string_view lengths_name, Sequences* sequences) {
+Status ViewSequences(const Call& call, const Tensor& scores, std::string_view lengths_name,
+                     Sequences* sequences) {
   if (scores.dims() != 2 && scores.dims() != 3) {
     return InvalidArgument(
         "scores must be [batch, steps, states] or [steps, states], but has "
