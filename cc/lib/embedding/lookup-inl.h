@@ -14,7 +14,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace tf_ops::HWY_NAMESPACE {
 
-constexpr int64_t kPrefetchIds = 16;
+// How many ids ahead to prefetch. Narrow rows go by faster, so they must be asked for earlier.
+constexpr int64_t PrefetchDistance(size_t bytes) {
+  return 8192 / std::clamp<size_t>(bytes, 64, 512);
+}
 
 // Asks for the first `bytes` of a row. `id` may be anything: a prefetch does not fault.
 template <class T>
@@ -32,8 +35,9 @@ HWY_INLINE bool ForEachRow(const Table& table, const Bags& bags, int64_t bag, co
   const T* data = static_cast<const T*>(table.data);
   // Beyond this the processor's own prefetcher has seen the stream.
   const size_t bytes = std::min<size_t>(table.dim * sizeof(T), 256);
+  const int64_t ahead = PrefetchDistance(bytes);
   for (int64_t i = bags.rows.start(bag), end = bags.rows.end(bag); i < end; ++i) {
-    PrefetchRow(data, bags.ids[std::min(i + kPrefetchIds, bags.ids.size() - 1)], table.dim, bytes);
+    PrefetchRow(data, bags.ids[std::min(i + ahead, bags.ids.size() - 1)], table.dim, bytes);
     const int64_t id = bags.ids[i];
     if (bags.IsPadding(id)) continue;
     if (!InTable(id, table.rows)) return false;

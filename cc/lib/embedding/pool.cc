@@ -38,6 +38,7 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, int64_t column, int6
   using W = Wide<T>;
   const D d;
   constexpr int kLanes = hn::MaxLanes(d);
+  constexpr size_t kBytes = kVectors * kLanes * sizeof(T);
   const int64_t last_offset = width - kLanes;
   const auto offset = [&](int v) { return v == kVectors - 1 ? last_offset : v * kLanes; };
 
@@ -59,8 +60,7 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, int64_t column, int6
     int64_t kept = stop - i;
     for (; i < stop; ++i) {
       // Runs on into the next bags.
-      PrefetchRow(table, ids[std::min(i + kPrefetchIds, last_id)], dim,
-                  kVectors * kLanes * sizeof(T));
+      PrefetchRow(table, ids[std::min(i + PrefetchDistance(kBytes), last_id)], dim, kBytes);
       const int64_t id = ids[i];
       if (HWY_UNLIKELY(!InTable(id, rows) || id == padding)) {
         if (!bags.IsPadding(id)) return false;

@@ -1,11 +1,14 @@
 #include "cc/lib/tokenize/tokenize.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "cc/lib/tokenize/utf8.h"
 
 namespace tf_ops {
 namespace {
+
+constexpr int64_t kBadRow = -1;
 
 template <class T>
 bool Splits(const Logits<T>& logits, int64_t i) {
@@ -52,6 +55,15 @@ template <class Visit>
   return true;
 }
 
+// Each string is an allocation of its own, which the processor's prefetcher cannot foresee.
+void PrefetchText(const TokenizerInput& input, int64_t row) {
+  if (row >= input.rows.count()) return;
+  const std::string_view text = input.strings[row];
+  for (size_t byte = 0; byte < std::min<size_t>(text.size(), 1024); byte += 64) {
+    __builtin_prefetch(text.data() + byte);
+  }
+}
+
 // Calls visit(opens_token, offset, index, bytes) for each character that belongs to a token.
 // Returns false for a bad row. Decisions are close to random, so nothing here branches on them.
 template <class Decisions, class Visit>
@@ -60,9 +72,10 @@ template <class Decisions, class Visit>
   const int64_t start = input.rows.start(row), length = input.rows.length(row);
   const bool strict = input.strict_utf8, split_after_space = input.split_after_space;
   bool must_open = true;
+  PrefetchText(input, row + 2);
   return AllCharacters(input.strings[row], [&](int64_t offset, int64_t index, Character character) {
-    if (index == length || (!character.is_valid && strict)) return false;
-    if (character.is_space) {
+    if (index == length || (character.kind == Character::kIllFormed && strict)) return false;
+    if (character.kind == Character::kSpace) {
       must_open |= split_after_space;
       return true;
     }
@@ -83,11 +96,12 @@ Status Diagnose(const TokenizerInput& input, Decisions decisions, int64_t row) {
   Status status;
   int64_t characters = 0;
   AllCharacters(text, [&](int64_t offset, int64_t index, Character character) {
-    if (!character.is_valid && input.strict_utf8) {
+    if (character.kind == Character::kIllFormed && input.strict_utf8) {
       status = InvalidArgument("strings", where, " is not valid UTF-8 at byte ", offset, " (0x",
                                std::hex, int{Bytes(text)[offset]},
                                "); errors=\"keep\" accepts such text");
-    } else if (index < length && !character.is_space && IsRefused(decisions, start + index)) {
+    } else if (index < length && character.kind != Character::kSpace &&
+               IsRefused(decisions, start + index)) {
       status = Refuse(decisions, start + index, input.rows);
     }
     ++characters;
@@ -98,17 +112,19 @@ Status Diagnose(const TokenizerInput& input, Decisions decisions, int64_t row) {
                          Name(decisions), where, " covers only ", length);
 }
 
+// Not inlined, so that its loop has the registers to itself.
+template <class Decisions>
+[[gnu::noinline]] int64_t CountRow(const TokenizerInput& input, Decisions decisions, int64_t row) {
+  int64_t tokens = 0;
+  const auto count = [&](bool opens, int64_t, int64_t, int64_t) { tokens += opens; };
+  return WalkRow(input, decisions, row, count) ? tokens : kBadRow;
+}
+
 template <class Decisions>
 Status Count(const TokenizerInput& input, Decisions decisions, Buffer<int64_t>& splits,
              const Workers& workers) {
-  constexpr int64_t kBadRow = -1;
   ParallelForRows(workers, input.rows, /*value_ns=*/2, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      int64_t tokens = 0;
-      const bool ok = WalkRow(input, decisions, row,
-                              [&](bool opens, int64_t, int64_t, int) { tokens += opens; });
-      splits[row + 1] = ok ? tokens : kBadRow;
-    }
+    for (int64_t row = begin; row < end; ++row) splits[row + 1] = CountRow(input, decisions, row);
   });
   for (int64_t row = 0; row < input.rows.count(); ++row) {
     if (splits[row + 1] == kBadRow) return Diagnose(input, decisions, row);
@@ -119,10 +135,11 @@ Status Count(const TokenizerInput& input, Decisions decisions, Buffer<int64_t>& 
 
 // Writes the offsets of a row's tokens. Returns how many bytes or characters those hold.
 template <bool kInCharacters, class Decisions>
-int64_t WriteOffsets(const TokenizerInput& input, Decisions decisions, int64_t row,
-                     int64_t* __restrict starts, int64_t* __restrict ends) {
+[[gnu::noinline]] int64_t WriteOffsets(const TokenizerInput& input, Decisions decisions,
+                                       int64_t row, int64_t* __restrict starts,
+                                       int64_t* __restrict ends) {
   int64_t token = -1, start = 0, held = 0;
-  WalkRow(input, decisions, row, [&](bool opens, int64_t offset, int64_t index, int bytes) {
+  WalkRow(input, decisions, row, [&](bool opens, int64_t offset, int64_t index, int64_t bytes) {
     const int64_t at = kInCharacters ? index : offset, width = kInCharacters ? 1 : bytes;
     token += opens;
     start += (at - start) & -int64_t{opens};
@@ -137,7 +154,7 @@ int64_t WriteOffsets(const TokenizerInput& input, Decisions decisions, int64_t r
 size_t CopyWithoutSpace(std::string_view text, char* out) {
   size_t size = 0;
   AllCharacters(text, [&](int64_t offset, int64_t, Character character) {
-    if (character.is_space) return true;
+    if (character.kind == Character::kSpace) return true;
     if (out != nullptr) CopyBytes(text.data() + offset, character.bytes, out + size);
     size += character.bytes;
     return true;

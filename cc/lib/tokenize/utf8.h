@@ -6,9 +6,9 @@
 namespace tf_ops {
 
 struct Character {
-  int bytes;
-  bool is_space;
-  bool is_valid;
+  enum Kind : int64_t { kText, kSpace, kIllFormed };
+  int64_t bytes;
+  Kind kind;
 };
 
 // Unicode's White_Space property.
@@ -19,32 +19,41 @@ inline bool IsWhiteSpace(uint32_t code) {
          code == 0x2029 || code == 0x202f || code == 0x205f || code == 0x3000;
 }
 
-// Reads the character at `text`, where `available` > 0 bytes are left. In ill-formed text, the
-// longest prefix of a well-formed sequence, or else one byte, counts as one character. That is
+// The longest prefix of a well-formed sequence, or else one byte, counts as one character. That is
 // Unicode's "maximal subpart" rule, which tf.strings.unicode_decode follows.
-[[gnu::always_inline]] inline Character ReadCharacter(const uint8_t* text, int64_t available) {
-  const uint32_t lead = text[0];
-  if (lead < 0x80) return {1, IsWhiteSpace(lead), true};
-  const auto continues = [&](int i, uint8_t low = 0x80, uint8_t high = 0xbf) {
-    return i < available && text[i] >= low && text[i] <= high;
-  };
+[[gnu::noinline]] inline int64_t IllFormedBytes(const uint8_t* text, int64_t available) {
+  const uint8_t lead = text[0];
+  if (lead < 0xe0 || lead > 0xf4 || available < 2) return 1;
   // The narrower ranges rule out overlong forms, surrogates and code points past U+10FFFF.
-  if (lead - 0xe0 < 0x10) {
-    if (!continues(1, lead == 0xe0 ? 0xa0 : 0x80, lead == 0xed ? 0x9f : 0xbf)) {
-      return {1, false, false};
+  const uint8_t low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+  const uint8_t high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+  if (text[1] < low || text[1] > high) return 1;
+  return lead >= 0xf0 && available > 2 && (text[2] & 0xc0) == 0x80 ? 3 : 2;
+}
+
+// Reads the character at `text`, where `available` > 0 bytes are left.
+[[gnu::always_inline]] inline Character ReadCharacter(const uint8_t* text, int64_t available) {
+  const auto character = [](int64_t bytes, uint32_t code) {
+    return Character{bytes, IsWhiteSpace(code) ? Character::kSpace : Character::kText};
+  };
+  // Below 0x40 for a continuation byte, whose payload it is.
+  const auto tail = [&](int i) -> uint32_t { return text[i] ^ 0x80; };
+  const uint32_t lead = text[0];
+  if (lead < 0x80) return character(1, lead);
+  if (lead >> 4 == 0xe) {
+    if (available >= 3 && (tail(1) | tail(2)) < 0x40) {
+      const uint32_t code = (lead & 0xf) << 12 | tail(1) << 6 | tail(2);
+      if (code >= 0x800 && code >> 11 != 0xd800 >> 11) return character(3, code);
     }
-    if (!continues(2)) return {2, false, false};
-    return {3, IsWhiteSpace((lead & 0xf) << 12 | (text[1] & 0x3f) << 6 | (text[2] & 0x3f)), true};
+  } else if (lead < 0xe0) {
+    if (lead >= 0xc2 && available >= 2 && tail(1) < 0x40) {
+      return character(2, (lead & 0x1f) << 6 | tail(1));
+    }
+  } else if (available >= 4 && (tail(1) | tail(2) | tail(3)) < 0x40) {
+    const uint32_t plane = (lead & 0xf) << 2 | tail(1) >> 4;
+    if (plane >= 1 && plane <= 16) return {4, Character::kText};
   }
-  if (lead >= 0xc2 && lead < 0xe0 && continues(1)) {
-    return {2, IsWhiteSpace((lead & 0x1f) << 6 | (text[1] & 0x3f)), true};
-  }
-  if (lead - 0xf0 < 5 && continues(1, lead == 0xf0 ? 0x90 : 0x80, lead == 0xf4 ? 0x8f : 0xbf)) {
-    if (!continues(2)) return {2, false, false};
-    if (!continues(3)) return {3, false, false};
-    return {4, false, true};
-  }
-  return {1, false, false};
+  return {IllFormedBytes(text, available), Character::kIllFormed};
 }
 
 }  // namespace tf_ops
