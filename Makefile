@@ -4,9 +4,11 @@ VENV := .venv
 PEERS_VENV := .venv-peers
 BIN := $(VENV)/bin
 CC_FILES = $(shell find cc tests/cc -name '*.cc' -o -name '*.h')
+LIB_OBJECTS = $$(find cc/base cc/simd cc/lib -name '*.cc' | sed 's|\(.*\).cc|build/objects/\1.o|')
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
 .PHONY: demo test bench build lint format bazel clean
+.NOTPARALLEL:
 .PRECIOUS: %/bin/pip
 
 demo: $(VENV)/demo.installed build
@@ -16,6 +18,8 @@ demo: $(VENV)/demo.installed build
 	$(BIN)/python -m benchmarks --brief
 
 test: $(VENV)/test.installed build
+	$(CXX) -std=c++17 -O1 -Wall -Wextra $(CXXFLAGS) -I. tests/cc/*.cc $(LIB_OBJECTS) $(LDFLAGS) -o build/lib_test
+	build/lib_test
 	$(BIN)/python -m pytest $(ARGS)
 
 bench: $(PEERS_VENV)/bench.installed build
