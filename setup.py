@@ -9,6 +9,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 # BUILD repeats these globs and flags for Bazel.
 OP_LIBRARY = "tf_ops._kernels"
@@ -44,7 +45,8 @@ def make(command: list[str], output: Path, record: Path, inputs: list[str]) -> N
     print(f"building {output.name}", flush=True)
     output.parent.mkdir(parents=True, exist_ok=True)
     record.unlink(missing_ok=True)
-    subprocess.run(command, check=True)
+    if subprocess.run(command).returncode != 0:
+        raise CompileError(f"this command failed: {shlex.join(command)}")
     record.write_text(shlex.join(command))
 
 

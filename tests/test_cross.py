@@ -94,6 +94,8 @@ def test_bad_contents_are_named():
         tf_ops.sparse_cross([[1, 2], tf.SparseTensor([[1, 0], [0, 0]], ["a", "b"], [2, 1])])
     with refuses("inputs[0].row_splits[2] = 0 is less than"):
         tf_ops.cross([unchecked([1, 2], [0, 2, 0])])
+    with refuses("inputs[1].row_splits[2] = 0 is less than"):
+        tf_ops.sparse_cross([[1, 2], unchecked([1, 2], [0, 2, 0])])
     spec = tf.TensorSpec([None], tf.int32)
     with refuses("inputs[1] has 1 rows, but inputs[0] has 2"):
         tf.function(lambda a, b: tf_ops.cross([a, b]), input_signature=[spec] * 2)([1, 2], [3])

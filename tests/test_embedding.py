@@ -103,6 +103,7 @@ def test_unusual_forms_just_work():
     assert embedding_bag(np.zeros((5, 0), np.float32), [[1]]).shape == (1, 0)
     assert embedding_bag(np.zeros((0, 2), np.float32), [[-1]], padding_id=-1).shape == (1, 2)
     assert embedding_bag(TABLE.astype(float), [[1]], [[0.1]]).numpy().tolist() == [[0.2, 0.1 * 3]]
+    assert embedding_bag(TABLE, [tf.constant([1, 2]), tf.constant([1])]).numpy().sum() == 19
     sliced = tf.constant(np.ones((9, 3), np.float32))[1:]
     assert embedding_bag(sliced, tf.constant([[0], [1], [7]])[1:]).numpy().sum() == 6
 
@@ -120,6 +121,20 @@ def test_padding_counts_in_neither_sum_nor_divisor(padding):
 def test_nan_in_the_table_reaches_the_result(combiner, ids):
     result = embedding_bag([[np.nan, 1.0], [2.0, 3.0]], ids, combiner=combiner)
     assert np.isnan(result).tolist() == [[True, False]]
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+def test_every_half_value_is_read_and_written_exactly(dtype):
+    values = np.arange(2**16, dtype=np.uint16).view(dtype.as_numpy_dtype)
+    for width in (1, 32):
+        table = values.reshape(-1, width)
+        ids = np.arange(len(table))[:, None]
+        for weight in (1, 2**-10, -3):  # Scaling shows an infinity that was read as a large number.
+            result = embedding_bag(table, ids, np.full(ids.shape, weight))
+            expected = tf.cast(tf.cast(table, tf.float32) * weight, dtype)
+            np.testing.assert_array_equal(
+                tf.cast(result, tf.float32), tf.cast(expected, tf.float32)
+            )
 
 
 def test_max_of_negative_rows_is_negative():
@@ -149,6 +164,15 @@ def test_a_variable_is_read_through_its_handle_in_program_order(make):
 def test_a_bad_id_is_named(bad, convert):
     with refuses(f"ids[1, 0] = {bad} is not in [0, 5)"):
         embedding_bag(TABLE, convert([[0, 1], [bad, 2]]), padding_id=-2)
+
+
+def test_a_bad_id_is_named_in_the_values_of_other_layouts():
+    with refuses("ids.values[1] = 9 is not in"):
+        embedding_bag(TABLE, tf.sparse.from_dense([[1, 0], [0, 9]]))
+    with refuses("ids.flat_values[3] = 9 is not in"):
+        embedding_bag(TABLE, [[[1, 2]], [[1], [9]]])
+    with refuses("ids.flat_values[1, 0] = 9 is not in"):
+        embedding_bag(TABLE, ragged([[], [[1, 2], [9, 1]]]))
 
 
 def test_the_first_bad_id_is_named_on_any_number_of_threads():

@@ -165,6 +165,43 @@ def test_the_decoder_follows_the_mask_of_an_embedding():
     assert model.predict(np.array([[3, 0, 1]]), verbose=0).tolist() == [[1, -1, 1]]
 
 
+def test_the_decoder_masks_the_steps_past_the_lengths():
+    tags = layers.ConstrainedDecoder()(tf.ones([1, 3, 2]), tf.constant([2]), np.array([[0, 1, 1]]))
+    assert to_lists(layers.Unique()(tags)) == [[[1]], [[1]]]
+
+
+def test_layers_take_lists_by_keyword():
+    assert to_lists(bag_layer()(ids=[[1], [1, 2]])) == [[[2, 3], [6, 8]]]
+    assert layers.LogitsTokenizer()(strings=["a"], logits=[[[0, 1]]]).tokens.to_list() == [[b"a"]]
+    with raises(TypeError, "call layer(ids, weights)"):
+        bag_layer()([tf.constant([[1]]), tf.constant([[1]])])
+
+
+def test_constant_arguments_of_symbolic_calls_reload(tmp_path):
+    x = keras.Input((1,), dtype="int64")
+    crossed = tf_ops.cross([[["a"]], x, ragged([[7]])], separator=tf.constant("-"))
+    keras.Model(x, [crossed, tf_ops.unique(x, np.int64).idx]).save(tmp_path / "model.keras")
+    crossed, idx = keras.saving.load_model(tmp_path / "model.keras")(np.array([[5]]))
+    assert (crossed.to_list(), idx.dtype) == ([[b"a-5-7"]], tf.int64)
+
+
+def test_a_symbolic_call_keeps_the_type_of_its_variable_under_a_mixed_policy():
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        ids = keras.Input((1,), dtype="int32")
+        pooled = tf_ops.embedding_bag(keras.Variable(TABLE), ids)
+        assert pooled.dtype == keras.Model(ids, pooled)(np.array([[1]])).dtype == "float32"
+    finally:
+        keras.config.set_dtype_policy("float32")
+
+
+def test_saving_warns_of_a_table_that_will_come_untied(tmp_path):
+    ids, layer = keras.Input((1,), dtype="int32"), bag_layer()
+    model = keras.Model(ids, layer(ids) + tf_ops.embedding_bag(layer.embeddings, ids))
+    with pytest.warns(UserWarning, match="a separate copy for each"):
+        model.save(tmp_path / "model.keras")
+
+
 def test_no_layer_claims_to_support_xla():
     ids = keras.Input((2,), dtype="int64")
     built = [bag_layer(), layers.FeatureCross(2), layers.Unique(), layers.LogitsTokenizer()]

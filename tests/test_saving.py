@@ -112,3 +112,34 @@ def test_a_subclassed_model_needs_a_signature(tmp_path, wrap):
     tf_ops.export(model, tmp_path, input_signature=wrap({"words": loose_spec(batch["words"])}))
     loaded = tf.saved_model.load(tmp_path)
     assert to_lists(loaded.serve(batch)) == expected
+
+
+def test_the_default_signature_names_the_parts_of_ragged_and_sparse_tensors(tmp_path):
+    model = model_of_every_layer()
+    tf_ops.export(model, tmp_path)
+    loaded, sparse = tf.saved_model.load(tmp_path), BATCH["sparse"]
+    result = loaded.signatures["serving_default"](
+        ids_values=IDS.values,
+        ids_row_splits=IDS.row_splits,
+        sparse_indices=sparse.indices,
+        sparse_values=sparse.values,
+        sparse_dense_shape=sparse.dense_shape,
+        words=WORDS,
+        scores=SCORES,
+    )
+    result["tokens"] = tf.RaggedTensor.from_row_splits(
+        result.pop("tokens_values"), result.pop("tokens_row_splits")
+    )
+    assert sorted(result) == ["crossed", "sparse", "tags", "tokens"]
+    assert to_lists(result) == to_lists(model(BATCH))
+
+
+def test_an_input_that_keras_invented_is_not_exported(tmp_path):
+    model = keras.Sequential([layers.EmbeddingBag(5, 1)])
+    model.compile("sgd", "mse")
+    model.fit(IDS, np.ones(3), batch_size=2, verbose=0)
+    with raises(ValueError, "has no keras.Input"):
+        tf_ops.export(model, tmp_path)
+    tf_ops.export(model, tmp_path, input_signature=loose_spec(IDS))
+    loaded = tf.saved_model.load(tmp_path)
+    assert to_lists(loaded.serve(IDS)) == to_lists(model(IDS))

@@ -106,6 +106,9 @@ def test_any_rank_and_layout():
     assert matrix.tokens.to_list() == [[[b"a", b"b"]], [[b"c"]]]
     assert matrix.tokens.shape.as_list() == [2, 1, None]
     assert tf_ops.tokenize_from_logits([], np.zeros((0, 0, 2))).tokens.to_list() == []
+    for function in (tf_ops.tokenize_from_logits, tf_ops.tokenize_from_labels):
+        for strings, nothing in [([""], [[]]), ("", []), ([], [])]:
+            assert to_lists(function(strings, nothing)) == [nothing] * 3
     assert tf_ops.tokenize_from_labels(["", ""], [[], []]).tokens.to_list() == [[], []]
 
 
@@ -123,6 +126,10 @@ def test_only_decisions_that_are_read_can_be_refused():
 
 
 def test_bad_input():
+    with refuses("labels.flat_values[2] = -1 must be"):
+        tf_ops.tokenize_from_labels([["a"], ["b", "c"]], [[[0]], [[0], [-1]]])
+    with refuses("strings (row 2 when flattened) has 2 characters"):
+        tf_ops.tokenize_from_labels([["a"], ["b", "cd"]], [[[0]], [[0], [0]]])
     with refuses("strings[1] has 3 characters, but labels[1] covers only 2"):
         tf_ops.tokenize_from_labels(["a", "中文 "], [[0, 0], [0, 0]])
     with refuses("labels.row_splits[2] = 0 is less than"):

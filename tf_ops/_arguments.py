@@ -1,6 +1,6 @@
 """Checks and converts arguments. Every error names the argument and what was given."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -46,11 +46,16 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     hint = like if like is not None and untyped and like.is_floating else None
     try:
         result = tf.convert_to_tensor(value, dtype_hint=hint)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
+        refusal = TypeError(f"{name} cannot be made a tensor: {error}")
+        if not isinstance(value, Sized):
+            raise refusal from None
         try:
-            return tf.ragged.constant(value if np.iterable(value) else None, hint)
+            if all(map(tf.is_tensor, value)):
+                return tf.ragged.stack(list(value))
+            return tf.ragged.constant(value, hint)
         except (TypeError, ValueError):
-            raise TypeError(f"{name} cannot be made a tensor: {error}") from None
+            raise refusal from None
     return tf.zeros(result.shape, like) if untyped and result.shape.num_elements() == 0 else result
 
 

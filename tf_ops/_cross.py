@@ -119,12 +119,11 @@ def _columns(inputs: Sequence[TensorLike], dense_last: bool = False) -> dict[str
 
     rows = [_inputs.rows(name, x) for name, x in columns.items()]
     ragged_types = {x.row_splits.dtype for x in columns.values() if isinstance(x, tf.RaggedTensor)}
-    if dense_last:
-        rows.sort(key=lambda column: not column.splits)
     return {
         "values": [column.values for column in rows],
         "row_splits": [splits for column in rows for splits in column.splits],
         "is_ragged": [bool(column.splits) for column in rows],
+        "dense_last": dense_last,
         "out_splits_type": tf.int32 if ragged_types == {tf.int32} and not dense_last else tf.int64,
     }
 

@@ -59,7 +59,10 @@ def embedding_bag(
 
     rows = _inputs.rows("ids", ids)
     bags = Bags(rows.values, rows.splits, padding_id, dtype)
-    pooled = _arguments.cast(bags.pool(table, flat_weights, combiner, name), result_type)
+    pooled = bags.pool(
+        table, flat_weights, combiner, name=name, values_name=_inputs.values_name(ids)
+    )
+    pooled = _arguments.cast(pooled, result_type)
     if rows.splits:
         return _inputs.arrange(pooled, ids, ids.shape.rank - 1)
     return _arguments.with_flat_values(ids, pooled)

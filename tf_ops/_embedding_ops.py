@@ -37,9 +37,9 @@ class Bags(NamedTuple):
         return run(first, self.ids, self.splits, *inputs, padding_id=padding, **attributes)
 
     def pool(
-        self, table: tf.Tensor, weights: list[tf.Tensor], combiner: str, name: str | None = None
+        self, table: tf.Tensor, weights: list[tf.Tensor], combiner: str, **attributes: Any
     ) -> tf.Tensor:
-        return self._run("embedding_bag", table, weights, combiner=combiner, name=name)
+        return self._run("embedding_bag", table, weights, combiner=combiner, **attributes)
 
     def table_gradient(
         self, table: tf.Tensor, weights: list[tf.Tensor], combiner: str, gradient: tf.Tensor

@@ -6,7 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops._symbolic import type_spec
+from tf_ops._signature import with_named_tensors
+from tf_ops._symbolic import OpLayer, type_spec
 
 
 def export(
@@ -28,22 +29,32 @@ def export(
     if not model.built:
         raise ValueError(f"model {model.name!r} is not built; call it on some input first")
 
-    serve = tf.function(
-        lambda inputs: model(inputs, training=False),
-        input_signature=[_argument_specs(model, input_signature)],
-    )
+    specs = _argument_specs(model, input_signature)
+    serve = tf.function(lambda inputs: model(inputs, training=False), input_signature=[specs])
     serve.get_concrete_function()  # A model that cannot be traced fails before anything is written.
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.add_endpoint("serve", serve)
+    archive.add_endpoint("serving_default", with_named_tensors(serve, specs, _input_names(model)))
     archive.write_out(os.fspath(path), verbose=False)
 
 
 def _declared_inputs(model: keras.Model) -> Any:
-    if isinstance(model, keras.Sequential):
-        inputs = getattr(model, "inputs", None)
-        return inputs[0] if inputs else None
-    return model.input if isinstance(model, keras.Function) else None
+    if not isinstance(model, keras.Sequential):
+        return model.input if isinstance(model, keras.Function) else None
+    if not getattr(model, "inputs", None):
+        return None
+    x = model.inputs[0]
+    if x.shape[0] is None or x.ragged or x.sparse or not keras.backend.is_float_dtype(x.dtype):
+        return x
+    # What Keras invents for a model without an Input: dense floats, in the first batch's shape.
+    if isinstance(model.layers[0], OpLayer):
+        return None
+    return keras.KerasTensor((None, *x.shape[1:]), x.dtype, name=x.name)
+
+
+def _input_names(model: keras.Model) -> list[str]:
+    return [x.name for x in keras.tree.flatten(_declared_inputs(model)) if x is not None]
 
 
 def _argument_specs(model: keras.Model, signature: Any) -> Any:
@@ -62,9 +73,7 @@ def _argument_specs(model: keras.Model, signature: Any) -> Any:
 
 def _spec(x: Any) -> tf.TypeSpec:
     if isinstance(x, keras.KerasTensor):
-        spec = type_spec(x)
-        # The name becomes that of the input in the `serving_default` signature.
-        return tf.TensorSpec.from_spec(spec, x.name) if isinstance(spec, tf.TensorSpec) else spec
+        return type_spec(x)
     if isinstance(x, keras.InputSpec):
         return tf.TensorSpec(x.shape, x.dtype or tf.float32, x.name)
     if not isinstance(x, tf.TypeSpec):

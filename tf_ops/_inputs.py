@@ -35,6 +35,13 @@ def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
     return Rows(x, [])
 
 
+def values_name(x: TensorLike, item_rank: int = 0) -> str:
+    """The attribute that an error must index, if a kernel's row and place do not index `x`."""
+    if isinstance(x, tf.SparseTensor):
+        return "values"
+    return "flat_values" if isinstance(x, tf.RaggedTensor) and x.shape.rank > item_rank + 2 else ""
+
+
 def splits_type(x: TensorLike) -> tf.DType:
     """The type for the row splits of a result that is arranged like `x`."""
     return x.row_splits.dtype if isinstance(x, tf.RaggedTensor) else tf.int64

@@ -40,6 +40,11 @@ def keras_mask(tensor: Any) -> Any:
     return getattr(tensor, "_keras_mask", None)
 
 
+def set_keras_mask(tensor: Any, mask: Any) -> None:
+    """For a mask that depends on more than the first argument, which is all `compute_mask` sees."""
+    tensor._keras_mask = mask
+
+
 def needs_gradient(op: tf.Operation, index: int) -> bool:
     """Whether the tape wants the gradient of an input. Eagerly, nothing prunes unused work."""
     return index not in (getattr(op, "skip_input_indices", None) or ())

@@ -2,14 +2,16 @@
 
 import functools
 import inspect
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tf_ops import _arguments, _internals
+from tf_ops import _internals
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -66,8 +68,8 @@ class OpLayer(keras.layers.Layer):
         return tf.nest.map_structure(_keras_tensor, traced.structured_outputs)
 
 
-@keras.saving.register_keras_serializable("tf_ops", "FunctionCall")
-class _FunctionCall(OpLayer):
+@keras.saving.register_keras_serializable("tf_ops")
+class FunctionCall(OpLayer):
     """One call of a function. Its symbolic arguments are the inputs, the others its config."""
 
     def __init__(self, function: str, constants: dict[str, Any], **kwargs: Any) -> None:
@@ -77,6 +79,11 @@ class _FunctionCall(OpLayer):
         self._function = functools.partial(_FUNCTIONS[function], **constants)
 
     def call(self, arguments: dict[str, Any]) -> Any:
+        arguments = dict(arguments)
+        for name, tensors in arguments.items():
+            if isinstance(tensors, dict):  # They fill the holes in a list of constants.
+                constants = enumerate(self._function.keywords[name])
+                arguments[name] = [tensors.get(str(i), x) for i, x in constants]
         return self._function(**arguments)
 
     def get_config(self) -> dict[str, Any]:
@@ -84,13 +91,13 @@ class _FunctionCall(OpLayer):
         return {**super().get_config(), "function": self._function_name, "constants": constants}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "_FunctionCall":
+    def from_config(cls, config: dict[str, Any]) -> "FunctionCall":
         constants = keras.saving.deserialize_keras_object(config["constants"])
         return cls(**{**config, "constants": constants})
 
 
-@keras.saving.register_keras_serializable("tf_ops", "VariableArgument")
-class _VariableArgument(OpLayer):
+@keras.saving.register_keras_serializable("tf_ops")
+class VariableArgument(OpLayer):
     """Makes a variable that was passed to a function one of the model's weights."""
 
     def __init__(self, variable: keras.Variable, **kwargs: Any) -> None:
@@ -105,27 +112,41 @@ class _VariableArgument(OpLayer):
         return keras.KerasTensor(self.variable.shape, self.variable.dtype)
 
     def get_config(self) -> dict[str, Any]:
-        fields = {key: getattr(self.variable, key) for key in ("shape", "dtype", "trainable")}
+        variable = self.variable
+        if "/" in variable.path:
+            warnings.warn(
+                f"{variable.path} belongs to a layer and is also passed to a tf_ops function. A "
+                "reloaded or cloned model will have a separate copy for each.",
+                stacklevel=2,
+            )
+        fields = {key: getattr(variable, key) for key in ("shape", "dtype", "trainable")}
+        fields["regularizer"] = keras.regularizers.serialize(variable.regularizer)
+        fields["constraint"] = keras.constraints.serialize(variable.constraint)
         return {**super().get_config(), "variable": fields}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "_VariableArgument":
-        return cls(**{**config, "variable": keras.Variable("zeros", **config["variable"])})
+    def from_config(cls, config: dict[str, Any]) -> "VariableArgument":
+        fields = dict(config["variable"])
+        regularizer, constraint = fields.pop("regularizer"), fields.pop("constraint")
+        is_float = tf.as_dtype(fields["dtype"]).is_floating
+        variable = keras.Variable("uniform" if is_float else "zeros", **fields)
+        variable.regularizer = keras.regularizers.get(regularizer)
+        variable.constraint = keras.constraints.get(constraint)
+        return cls(**{**config, "variable": variable})
 
 
 # One layer for each variable, so that its uses are still tied in a reloaded model.
-_VARIABLE_LAYERS: weakref.WeakValueDictionary[int, _VariableArgument] = (
-    weakref.WeakValueDictionary()
-)
+_VARIABLE_LAYERS: weakref.WeakValueDictionary[int, VariableArgument] = weakref.WeakValueDictionary()
 
 
-def _variable_layer(variable: keras.Variable | tf.Variable) -> _VariableArgument:
+def _variable_layer(variable: keras.Variable | tf.Variable) -> VariableArgument:
     layer = _VARIABLE_LAYERS.get(id(variable))
     if layer is None:
         weight = variable
         if isinstance(variable, tf.Variable):  # Keras wraps it without a copy.
             weight = keras.Variable(variable, dtype=variable.dtype, trainable=variable.trainable)
-        layer = _VARIABLE_LAYERS[id(variable)] = _VariableArgument(weight)
+        # Under a mixed policy the variable would claim to be of a half type.
+        layer = _VARIABLE_LAYERS[id(variable)] = VariableArgument(weight, dtype="float32")
     return layer
 
 
@@ -135,8 +156,21 @@ def _is_symbolic(argument: Any) -> bool:
     return isinstance(argument, keras.KerasTensor)
 
 
+def _storable(constant: Any) -> Any:
+    """Python lists in place of the tensors that Keras cannot put in a config."""
+    if isinstance(constant, tf.DType | np.dtype | type):
+        return tf.as_dtype(constant).name
+    if isinstance(constant, tf.RaggedTensor):
+        return constant.to_list()
+    if isinstance(constant, tf.Tensor | np.ndarray) and np.asarray(constant).dtype.kind in "OSU":
+        return np.asarray(constant).tolist()
+    return constant
+
+
 def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
-    layer_name = arguments.pop("name", None)
+    # "unique_1" could clash with the name of a layer, hence "_call".
+    number = keras.backend.get_uid(f"{function}_call")
+    layer_name = arguments.pop("name", None) or f"{function}_call_{number}"
     anchor = next(x for x in keras.tree.flatten(arguments) if isinstance(x, keras.KerasTensor))
     inputs, constants = {}, {}
     for name, value in arguments.items():
@@ -145,10 +179,11 @@ def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
         elif isinstance(value, keras.KerasTensor):
             inputs[name] = value
         elif _is_symbolic(value):
-            inputs[name] = [x if _is_symbolic(x) else _arguments.tensor(name, x) for x in value]
+            inputs[name] = {str(i): x for i, x in enumerate(value) if _is_symbolic(x)}
+            constants[name] = [None if _is_symbolic(x) else _storable(x) for x in value]
         else:
-            constants[name] = value.name if isinstance(value, tf.DType) else value
-    return _FunctionCall(function, constants, name=layer_name)(inputs)
+            constants[name] = _storable(value)
+    return FunctionCall(function, constants, name=layer_name)(inputs)
 
 
 def op_function(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:

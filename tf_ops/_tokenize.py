@@ -48,13 +48,6 @@ def tokenize_from_logits(
     Returns:
         Ragged `(tokens, starts, ends)`, each `[*strings.shape, None]`. Ends are exclusive.
     """
-    logits = _arguments.floats("logits", logits)
-    _arguments.check_layout("logits", logits, "dense", "ragged")
-    logits = _inputs.with_dense_last_axis("logits", logits, width=2)
-    if logits.shape.rank and logits.shape[-1] not in (2, None):
-        raise ValueError(
-            f"logits must end in an axis of 2, (split, merge), but has shape {logits.shape}"
-        )
     options = _options(force_split_at_break_character, offset_unit, errors)
     return _tokenize(strings, "logits", logits, name=name, **options)
 
@@ -78,7 +71,7 @@ def tokenize_from_labels(
     [[2, 4]]
     """
     options = _options(force_split_at_break_character, offset_unit, errors)
-    return _tokenize(strings, "labels", _labels(labels), name=name, **options)
+    return _tokenize(strings, "labels", labels, name=name, **options)
 
 
 class SplitMergeFromLogitsTokenizer(tf.Module):
@@ -114,19 +107,32 @@ class SplitMergeTokenizer(tf.Module):
     def tokenize_with_offsets(
         self, input: TensorLike, labels: TensorLike, force_split_at_break_character: Any = True
     ) -> Tokens:
-        return _tokenize_merging_negatives(input, labels, force_split_at_break_character)
+        return split_merge_tokenize(input, labels, force_split_at_break_character)
 
 
 @op_function
-def _tokenize_merging_negatives(strings: TensorLike, labels: TensorLike, force: Any) -> Tokens:
-    options = _options(force, "byte", "keep")
-    return _tokenize(strings, "labels", _labels(labels), negative_merges=True, **options)
+def split_merge_tokenize(
+    strings: TensorLike, labels: TensorLike, force_split_at_break_character: TensorLike
+) -> Tokens:
+    options = _options(force_split_at_break_character, "byte", "keep")
+    return _tokenize(strings, "labels", labels, negative_merges=True, **options)
 
 
-def _labels(labels: TensorLike) -> TensorLike:
-    labels = _arguments.integers("labels", labels)
-    _arguments.check_layout("labels", labels, "dense", "ragged")
-    return labels
+def _decisions(kind: str, given: TensorLike, strings: TensorLike) -> TensorLike:
+    x = (_arguments.floats if kind == "logits" else _arguments.integers)(kind, given)
+    _arguments.check_layout(kind, x, "dense", "ragged")
+    if isinstance(given, list) and x.shape.num_elements() == 0:
+        # Empty lists cannot spell out their inner axes.
+        shape = (x.shape + [0])[: (strings.shape.rank or 0) + 1] + [2] * (kind == "logits")
+        return tf.zeros(shape, x.dtype)
+    if kind == "labels":
+        return x
+    x = _inputs.with_dense_last_axis(kind, x, width=2)
+    if x.shape.rank and x.shape[-1] not in (2, None):
+        raise ValueError(
+            f"logits must end in an axis of 2, (split, merge), but has shape {x.shape}"
+        )
+    return x
 
 
 def _options(force_split: TensorLike, offset_unit: str, errors: str) -> dict[str, Any]:
@@ -142,6 +148,7 @@ def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: 
     """`kind` is "logits" or "labels"."""
     strings = _arguments.strings("strings", strings)
     _arguments.check_layout("strings", strings, "dense", "ragged")
+    decisions = _decisions(kind, decisions, strings)
     item_rank = int(kind == "logits")
     known_rank = decisions.shape.rank
     strings = _inputs.with_known_rank(
@@ -167,6 +174,7 @@ def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: 
         flat_strings,
         *_inputs.rows(kind, decisions, item_rank),
         out_splits_type=_inputs.splits_type(strings),
+        values_name=_inputs.values_name(decisions, item_rank),
         **options,
     )
     return Tokens(*(_inputs.arrange(_inputs.ragged(v, splits), strings, rank) for v in flat))

@@ -71,6 +71,16 @@ Shape Rows::Locate(int64_t position) const {
   return coordinates;
 }
 
+std::string Rows::Where(int64_t position) const {
+  if (values_name_.empty()) return ToString(Locate(position));
+  return Concat(".", values_name_, ToString(is_ragged() ? Shape{position} : Locate(position)));
+}
+
+std::string Rows::WhereRow(int64_t row) const {
+  if (!values_name_.empty()) return Concat(" (row ", row, " when flattened)");
+  return outer_.empty() ? "" : ToString(Coordinates(outer_, row));
+}
+
 void LengthsToSplits(Buffer<int64_t>& splits) {
   splits[0] = 0;
   std::partial_sum(splits.data(), splits.data() + splits.size(), splits.data());

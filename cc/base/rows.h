@@ -33,17 +33,26 @@ class Rows {
   // For splits that `lib` has computed itself.
   static Rows Trusted(const Buffer<int64_t>& splits);
 
+  bool is_ragged() const { return splits_.size() > 0; }
   int64_t count() const { return count_; }
   int64_t num_values() const { return start(count_); }
-  int64_t start(int64_t row) const { return splits_.size() ? splits_[row] : row * length_; }
+  int64_t start(int64_t row) const { return is_ragged() ? splits_[row] : row * length_; }
   int64_t end(int64_t row) const { return start(row + 1); }
   int64_t length(int64_t row) const { return end(row) - start(row); }
   // The shape of an array with one element for each row.
   const Shape& outer() const { return outer_; }
 
-  // The row that holds a value, and where a user would look for that value.
+  // The row that holds a value, and that value's row and place as coordinates.
   int64_t RowOf(int64_t position) const;
   Shape Locate(int64_t position) const;
+
+  // Where a user finds a value, to follow the argument's name: "[3, 1]". Row and place are not the
+  // coordinates in a sparse or nested ragged tensor. For those, `values_name` is the attribute that
+  // holds the values, and this gives ".values[7]".
+  std::string Where(int64_t position) const;
+  // The same for a row: "[3]", or nothing if it is the only one there could be.
+  std::string WhereRow(int64_t row) const;
+  void set_values_name(std::string_view name) { values_name_ = name; }
 
  private:
   explicit Rows(Integers splits) : splits_(splits), count_(splits.size() - 1), outer_{count_} {}
@@ -52,6 +61,7 @@ class Rows {
   int64_t length_ = 0;
   int64_t count_ = 0;
   Shape outer_;
+  std::string_view values_name_;
 };
 
 // Turns the row lengths in splits[1:] into row splits.

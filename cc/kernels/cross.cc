@@ -11,7 +11,9 @@ namespace {
 class CrossKernel : public Kernel {
  public:
   explicit CrossKernel(OpKernelConstruction* c)
-      : Kernel(c), is_ragged_(Attribute<std::vector<bool>>(c, "is_ragged")) {}
+      : Kernel(c),
+        is_ragged_(Attribute<std::vector<bool>>(c, "is_ragged")),
+        dense_last_(Attribute<bool>(c, "dense_last")) {}
 
  protected:
   virtual Status Fill(const Call& call, const Columns& columns, const Rows& crosses) const = 0;
@@ -23,6 +25,10 @@ class CrossKernel : public Kernel {
     Buffer<int64_t> splits;
     TF_OPS_TRY(CountCrosses(columns, &splits));
     TF_OPS_TRY(call.OutputSplits(1, splits));
+    if (dense_last_) {  // Only now, so that errors number the columns as the caller does.
+      std::stable_partition(columns.begin(), columns.end(),
+                            [](const Column& column) { return column.rows.is_ragged(); });
+    }
     return Fill(call, columns, Rows::Trusted(splits));
   }
 
@@ -59,6 +65,7 @@ class CrossKernel : public Kernel {
   }
 
   const std::vector<bool> is_ragged_;
+  const bool dense_last_;
 };
 
 class CrossJoined final : public CrossKernel {

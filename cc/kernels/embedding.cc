@@ -18,7 +18,8 @@ Shape PooledShape(const Bags& bags, int64_t dim) {
 
 class BagKernel : public Kernel {
  public:
-  explicit BagKernel(OpKernelConstruction* c) : Kernel(c) {
+  explicit BagKernel(OpKernelConstruction* c)
+      : Kernel(c), values_name_(Attribute<std::string>(c, "values_name")) {
     const auto padding = Attribute<std::vector<int64_t>>(c, "padding_id");
     OP_REQUIRES(c, padding.size() <= 1,
                 absl::InvalidArgumentError(Concat(
@@ -39,7 +40,9 @@ class BagKernel : public Kernel {
     bags->ids = IntegersOf(ids);
     bags->padding_id = padding_id_;
     bags->combiner = combiner_;
-    return call.InputRows("ids", ids, /*item_rank=*/0, &bags->rows);
+    TF_OPS_TRY(call.InputRows("ids", ids, /*item_rank=*/0, &bags->rows));
+    bags->rows.set_values_name(values_name_);
+    return {};
   }
 
   Status ViewWeights(const Call& call, Bags* bags) const {
@@ -62,6 +65,7 @@ class BagKernel : public Kernel {
   tensorflow::DataType dtype_;
 
  private:
+  const std::string values_name_;
   std::optional<int64_t> padding_id_;
   Combiner combiner_ = Combiner::kSum;
 };

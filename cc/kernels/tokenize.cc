@@ -10,7 +10,8 @@ class TokenizeKernel : public Kernel {
   explicit TokenizeKernel(OpKernelConstruction* c)
       : Kernel(c),
         character_offsets_(Attribute<std::string>(c, "offset_unit") == "char"),
-        strict_utf8_(Attribute<std::string>(c, "errors") == "strict") {}
+        strict_utf8_(Attribute<std::string>(c, "errors") == "strict"),
+        values_name_(Attribute<std::string>(c, "values_name")) {}
 
  protected:
   // `input` comes with the rows and decisions of the argument `name`.
@@ -25,6 +26,7 @@ class TokenizeKernel : public Kernel {
     }
     const Tensor& force = call.Input("force_split_at_break_character");
     TF_OPS_TRY(CheckRank("force_split_at_break_character", force, 0));
+    input.rows.set_values_name(values_name_);
     input.strings = StringsOf(strings);
     input.split_after_space = *DataOf<bool>(force);
     input.character_offsets = character_offsets_;
@@ -43,6 +45,7 @@ class TokenizeKernel : public Kernel {
  private:
   const bool character_offsets_;
   const bool strict_utf8_;
+  const std::string values_name_;
 };
 
 class TokenizeFromLogits final : public TokenizeKernel {

@@ -23,10 +23,12 @@ absl::Status CrossShape(InferenceContext* c) {
 }  // namespace
 
 // "row_splits" has an entry for each column that "is_ragged" marks. The others are [B] or [B, n].
+// With "dense_last", those are crossed after the ragged ones, as tf.sparse does it.
 #define COLUMNS                                                             \
   Input("values: Tvalues")                                                  \
       .TF_OPS_ROW_SPLITS.Attr("Tvalues: list({int32, int64, string}) >= 1") \
       .Attr("is_ragged: list(bool)")                                        \
+      .Attr("dense_last: bool = false")                                     \
       .Attr("out_splits_type: {int32, int64} = DT_INT64")
 
 REGISTER_OP("TfOpsCross")

@@ -29,7 +29,8 @@ absl::Status ShapeOfIds(InferenceContext* c) {
   Input("ids: Tids")                                                    \
       .TF_OPS_ROW_SPLITS.Attr("dtype: {half, bfloat16, float, double}") \
       .Attr("Tids: {int32, int64}")                                     \
-      .Attr("padding_id: list(int) = []")
+      .Attr("padding_id: list(int) = []")                               \
+      .Attr("values_name: string = ''")
 
 #define WEIGHTS                                     \
   Input("weights: Tweights")                        \

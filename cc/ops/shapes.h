@@ -2,7 +2,8 @@
 // with defaults, and change nothing.
 //
 // An optional input is a list of at most one tensor. A ragged argument is its flat values and the
-// optional input "row_splits"; without that, rows run along a dense axis of the values.
+// optional input "row_splits"; without that, rows run along a dense axis of the values. The
+// attribute "values_name" serves error messages alone: see Rows::Where.
 #ifndef TF_OPS_OPS_SHAPES_H_
 #define TF_OPS_OPS_SHAPES_H_
 

@@ -15,6 +15,7 @@ namespace tf_ops {
       .Attr("offset_unit: {'byte', 'char'} = 'byte'")                  \
       .Attr("errors: {'keep', 'strict'} = 'keep'")                     \
       .Attr("out_splits_type: {int32, int64} = DT_INT64")              \
+      .Attr("values_name: string = ''")                                \
       .SetShapeFn([](InferenceContext* c) { return SetRaggedOutputs(c, c->input(0)); })
 
 REGISTER_TOKENIZER("TfOpsTokenizeFromLogits", "logits: T").Attr("T: {float, double}");

@@ -50,7 +50,15 @@ HWY_INLINE hn::Vec<D> LoadWide(D d, const T* from) {
   if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
     return hn::LoadU(d, from);
   } else {
-    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<T, D>(), from));
+    const auto narrow = hn::LoadU(hn::Rebind<T, D>(), from);
+    const auto wide = hn::PromoteTo(d, narrow);
+    if constexpr (std::is_same_v<T, hwy::float16_t> && HWY_TARGET == HWY_SSE2) {
+      // Highway's emulation reads infinity and NaN as numbers from 65536 up. Their mantissas are
+      // right, so a full exponent restores them.
+      const auto special = hn::Ge(hn::Abs(wide), hn::Set(d, 65536.0f));
+      return hn::Or(wide, hn::IfThenElseZero(special, hn::Inf(d)));
+    }
+    return wide;
   }
 }
 

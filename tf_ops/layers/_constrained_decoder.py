@@ -73,6 +73,9 @@ class ConstrainedDecoder(OpLayer):
             start_and_end="by_shape",
             packed=False,
         )
+        if lengths is not None and isinstance(scores, tf.Tensor):
+            kept = tf.reshape(tf.sequence_mask(lengths, tf.shape(tags)[-1]), tf.shape(tags))
+            _internals.set_keras_mask(tags, kept if mask is None else kept & mask)
         return _arguments.with_flat_values(scores, tags)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:

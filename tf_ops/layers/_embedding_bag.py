@@ -84,8 +84,10 @@ class EmbeddingBag(OpLayer):
         )
 
     def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
+        if isinstance(ids, list | tuple) and any(map(tf.is_tensor, ids)):
+            raise TypeError("ids must be one tensor, but is a list; call layer(ids, weights)")
         mask, padding = _internals.keras_mask(ids), self._padding
-        ids = self._integer_ids(ids)
+        ids = self._integer_ids(_arguments.tensor("ids", ids, tf.int64))
         if mask is not None and mask.shape.rank == ids.shape.rank:
             padding = tf.int64.min if padding is None else padding
             ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
@@ -103,7 +105,8 @@ class EmbeddingBag(OpLayer):
         if self.input_dim > 2 ** (ml_dtypes.finfo(ids.dtype.as_numpy_dtype).nmant + 1):
             raise TypeError(
                 f"ids of dtype {ids.dtype.name} cannot tell {self.input_dim} rows apart; "
-                'declare them with keras.Input(..., dtype="int64")'
+                'declare them with keras.Input(..., dtype="int64"), without which Keras makes '
+                "the input of a Sequential model float"
             )
         values = _arguments.flat_values(ids)
         whole = tf.cast(values, tf.int64)
@@ -115,6 +118,8 @@ class EmbeddingBag(OpLayer):
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         """For a sequence of bags, hides the steps whose bags are all padding."""
+        if isinstance(inputs, list | tuple):
+            return None
         rank = len(inputs.shape)
         if previous_mask is not None and len(previous_mask.shape) == rank - 1:
             return previous_mask

@@ -33,8 +33,9 @@ class LogitsTokenizer(OpLayer):
         )
 
     def call(self, strings: TensorLike, logits: TensorLike) -> Tokens:
+        strings = _arguments.strings("strings", strings)
         # Keras' text layers take their strings as [B, 1].
-        if strings.shape.rank == 2 and strings.shape[1] == 1 and logits.shape.rank == 3:
+        if strings.shape[1:] == [1] and _arguments.tensor("logits", logits).shape.rank == 3:
             strings = tf.squeeze(strings, [1])
         return tokenize_from_logits(
             strings, logits, force_split_at_break_character=self.force_split_at_break_character

@@ -20,7 +20,7 @@ bool IsRefused(const Logits<T>& logits, int64_t i) {
 }
 template <class T>
 Status Refuse(const Logits<T>& logits, int64_t i, const Rows& rows) {
-  return InvalidArgument("logits", ToString(rows.Locate(i)), " = (", logits.pairs[2 * i], ", ",
+  return InvalidArgument("logits", rows.Where(i), " = (", logits.pairs[2 * i], ", ",
                          logits.pairs[2 * i + 1], ") must not hold NaN");
 }
 template <class T>
@@ -33,7 +33,7 @@ bool IsRefused(const Labels& labels, int64_t i) {
   return labels.values[i] < 0 && !labels.negative_merges;
 }
 Status Refuse(const Labels& labels, int64_t i, const Rows& rows) {
-  return InvalidArgument("labels", ToString(rows.Locate(i)), " = ", labels.values[i],
+  return InvalidArgument("labels", rows.Where(i), " = ", labels.values[i],
                          " must be 0 (split) or positive (merge); a decoder gives -1 where it "
                          "finds no legal path");
 }
@@ -89,8 +89,7 @@ template <class Decisions, class Visit>
 // Says why WalkRow gave up on a row.
 template <class Decisions>
 Status Diagnose(const TokenizerInput& input, Decisions decisions, int64_t row) {
-  const Shape coordinates = Coordinates(input.rows.outer(), row);
-  const std::string where = coordinates.empty() ? "" : ToString(coordinates);
+  const std::string where = input.rows.WhereRow(row);
   const std::string_view text = input.strings[row];
   const int64_t start = input.rows.start(row), length = input.rows.length(row);
   Status status;

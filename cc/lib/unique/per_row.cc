@@ -11,8 +11,8 @@ Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
                     const Workers& workers) {
   for (int64_t row = 0; items.count > INT32_MAX && row < rows.count(); ++row) {
     if (rows.length(row) > INT32_MAX) {
-      return InvalidArgument("x", ToString(Coordinates(rows.outer(), row)), " has ",
-                             rows.length(row), " values, more than int32 counts can hold");
+      return InvalidArgument("x", rows.WhereRow(row), " has ", rows.length(row),
+                             " values, more than int32 counts can hold");
     }
   }
 
