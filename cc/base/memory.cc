@@ -1,5 +1,6 @@
 #include "cc/base/memory.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <new>
@@ -23,12 +24,18 @@ Status TooLarge(std::string_view what, double bytes) {
 }
 
 void* AllocateAligned(int64_t count, size_t element_size) {
-  constexpr size_t kCacheLine = 64;
+  if (!FitsInMemory(static_cast<double>(count) * element_size)) throw std::bad_alloc();
+  constexpr size_t kCacheLine = 64, kHugePage = 2 << 20;
+  // malloc never reuses a block this large, so each of its pages faults anew: ask for large ones.
+  constexpr size_t kAlwaysFresh = 32 << 20;
+  const size_t bytes = count * element_size;
   void* data = nullptr;
-  if (!FitsInMemory(static_cast<double>(count) * element_size) ||
-      posix_memalign(&data, kCacheLine, count * element_size) != 0) {
+  if (posix_memalign(&data, bytes >= kAlwaysFresh ? kHugePage : kCacheLine, bytes) != 0) {
     throw std::bad_alloc();
   }
+#ifdef MADV_HUGEPAGE
+  if (bytes >= kAlwaysFresh) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
   return data;
 }
 
