@@ -43,10 +43,10 @@ def adult(train_path: str, test_path: str) -> Task:
 
     def read(path: str) -> pd.DataFrame:
         people = pd.read_csv(path, names=names, skipinitialspace=True, comment="|", dtype=str)
-        people = check_complete(people, path)
+        people = check_complete(people, path).map(str.strip)
         people["label"] = people.pop("income").str.startswith(">")
         for field in ("age", "hours"):
-            people[field] = (people[field].astype(int) // 5 * 5).astype(str)
+            people[field] = (pd.to_numeric(people[field]).astype(int) // 5 * 5).astype(str)
         return people.drop(columns=["sampling_weight", "school_years"])
 
     crosses = [("education", "job"), ("age", "marital"), ("hours", "job")]
@@ -68,6 +68,8 @@ def movietweetings(ratings_path: str, movies_path: str) -> Task:
 
 
 def check_complete(table: pd.DataFrame, path: str) -> pd.DataFrame:
+    if table.empty:
+        raise SystemExit(f"{path}: there are no records")
     incomplete = table[table.isna().any(axis=1)]
     if len(incomplete):
         raise SystemExit(f"{path}: a record lacks fields: {incomplete.iloc[0].to_dict()}")

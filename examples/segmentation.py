@@ -45,9 +45,11 @@ def universal_ner(path: str) -> Sentences:
     lines = pd.read_csv(
         path, sep="\t", names=range(10), quoting=csv.QUOTE_NONE, na_filter=False, dtype=str
     )
-    lines = lines[lines[0].str.isdigit()]
-    if lines.empty:
-        raise SystemExit(f"{path}: no line starts with a number and a tab")
+    lines = lines[~lines[0].str.startswith("#") & (lines[0] + lines[1] != "")]
+    bad = lines[~lines[0].str.isdigit() | (lines[1].str.strip() == "")]
+    if lines.empty or len(bad):
+        found = bad.iloc[0, :2].tolist() if len(bad) else "no words"
+        raise SystemExit(f"{path}: expected lines of a number, a tab and a word, but found {found}")
     sentences = lines[1].groupby((lines[0] == "1").cumsum())
     return [" ".join(words).split() for _, words in sentences]
 

@@ -79,8 +79,8 @@ def test_the_readers_take_files_as_people_save_them(saved):
 def test_the_readers_refuse_other_files(saved):
     with raises(SystemExit, "a record lacks fields"):
         ranking.adult(saved("a", PERSON.replace(",", ";")), saved("b", PERSON))
-    with raises(SystemExit, "no line starts with a number and a tab"):
-        segmentation.universal_ner(saved("words", "plain text\n"))
+    with raises(SystemExit, "a number, a tab and a word, but found ['plain text', '']"):
+        segmentation.universal_ner(saved("words", SENTENCES + "plain text\n"))
 
 
 def test_word_f1_counts_exact_spans():
