@@ -1,6 +1,6 @@
 """Checks and converts arguments. Every error names the argument and what was given."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
         result = tf.convert_to_tensor(value, dtype_hint=hint)
     except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
         refusal = TypeError(f"{name} cannot be made a tensor: {error}")
-        if not isinstance(value, Sized):
+        if not isinstance(value, Collection):
             raise refusal from None
         try:
             if all(map(tf.is_tensor, value)):

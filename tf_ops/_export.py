@@ -13,7 +13,7 @@ from tf_ops._symbolic import OpLayer, type_spec
 def export(
     model: keras.Model, path: str | os.PathLike[str], *, input_signature: Any = None
 ) -> None:
-    """Saves `model` for inference. Unlike `model.export`, it keeps ragged and sparse inputs so.
+    """Saves `model` for inference. Unlike `model.export`, it keeps ragged and sparse specs.
 
     The SavedModel has the endpoint `serve`, which takes one argument, structured like the model's
     input. Load it with `tf.saved_model.load` after `import tf_ops`.
@@ -58,14 +58,13 @@ def _input_names(model: keras.Model) -> list[str]:
 
 
 def _argument_specs(model: keras.Model, signature: Any) -> Any:
-    declared = _declared_inputs(model)
     if signature is None:
-        if declared is None:
+        signature = _declared_inputs(model)
+        if signature is None:
             raise ValueError(
                 f"model {model.name!r} has no keras.Input, so input_signature must give the specs "
                 "of its input, such as tf.RaggedTensorSpec([None, None], tf.int64)"
             )
-        signature = declared
     elif isinstance(signature, list | tuple) and len(signature) == 1:
         signature = signature[0]
     return keras.tree.map_structure(_spec, signature)
