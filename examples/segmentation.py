@@ -78,8 +78,9 @@ def build_models() -> tuple[keras.Model, keras.Model]:
     scores = keras.layers.Dense(4)(x)
 
     tags = tf_ops.layers.ConstrainedDecoder(ALLOWED)(scores, lengths)
-    continues = keras.ops.logical_or(keras.ops.equal(tags, M), keras.ops.equal(tags, E))
-    tokens = tf_ops.tokenize_from_labels(text, keras.ops.cast(continues, "int32")).tokens
+    # B is 0 and starts a word, as S does. A -1, for no path, stays and makes the tokenizer raise.
+    labels = keras.ops.where(keras.ops.equal(tags, S), B, tags)
+    tokens = tf_ops.tokenize_from_labels(text, labels).tokens
     return keras.Model(text, scores), keras.Model(text, tokens)
 
 

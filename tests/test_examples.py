@@ -2,9 +2,10 @@ import gzip
 import re
 
 import pytest
+import tensorflow as tf
 
 from examples import ranking, segmentation
-from tests.helpers import ROOT, python, raises
+from tests.helpers import ROOT, python, raises, refuses
 
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
@@ -85,3 +86,10 @@ def test_the_readers_refuse_other_files(saved):
 
 def test_word_f1_counts_exact_spans():
     assert segmentation.word_f1([["ab", "c"], ["d"]], [["a", "b", "c"], ["d"]]) == 400 / 7
+
+
+def test_a_segmenter_with_nan_weights_raises():
+    scorer, segmenter = segmentation.build_models()
+    scorer.layers[-1].bias.assign([float("nan")] * 4)
+    with refuses("labels[0, 0] = -1"):
+        segmenter(tf.constant(["itis"]))
