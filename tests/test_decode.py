@@ -102,6 +102,8 @@ def test_unusual_forms_just_work(decode):
     assert decode(rows[0]).dtype == tf.int32
     assert decode(np.zeros((0, 3, 2))).to_list() == []
     assert decode(np.zeros((2, 0, 2))).to_list() == [[], []]
+    assert decode([[], []], None, np.ones((3, 3), bool)).to_list() == [[], []]
+    assert decode([]).to_list() == []
     assert decode(np.zeros((1, 2, 0))).to_list() == [[-1, -1]]
     assert decode(tf.one_hot([[5, 999_999]], 10**6)).to_list() == [[5, 999_999]]
 

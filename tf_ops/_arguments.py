@@ -59,6 +59,13 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     return tf.zeros(result.shape, like) if untyped and result.shape.num_elements() == 0 else result
 
 
+def empty_lists_shape(given: Any, x: TensorLike, rank: int) -> tf.TensorShape | None:
+    """If `given`, now `x`, is lists with nothing in them, their shape filled up to `rank` axes."""
+    if not isinstance(given, list) or x.shape.num_elements() != 0:
+        return None
+    return (x.shape + [0] * rank)[:rank]
+
+
 def flat_values(x: TensorLike) -> tf.Tensor:
     if isinstance(x, tf.RaggedTensor):
         return x.flat_values

@@ -102,8 +102,11 @@ def _paths(
     return _inputs.ragged(tags, splits)
 
 
-def checked_scores(scores: TensorLike) -> TensorLike:
-    scores = _arguments.floats("scores", scores)
+def checked_scores(given: TensorLike) -> TensorLike:
+    scores = _arguments.floats("scores", given)
+    empty = _arguments.empty_lists_shape(given, scores, 3)
+    if empty is not None:
+        return tf.zeros(empty, scores.dtype)
     _arguments.check_layout("scores", scores, "dense", "ragged")
     _arguments.check_rank("scores", scores, 2, 3)
     if isinstance(scores, tf.RaggedTensor):

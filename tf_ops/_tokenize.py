@@ -121,10 +121,9 @@ def split_merge_tokenize(
 def _decisions(kind: str, given: TensorLike, strings: TensorLike) -> TensorLike:
     x = (_arguments.floats if kind == "logits" else _arguments.integers)(kind, given)
     _arguments.check_layout(kind, x, "dense", "ragged")
-    if isinstance(given, list) and x.shape.num_elements() == 0:
-        # Empty lists cannot spell out their inner axes.
-        shape = (x.shape + [0])[: (strings.shape.rank or 0) + 1] + [2] * (kind == "logits")
-        return tf.zeros(shape, x.dtype)
+    empty = _arguments.empty_lists_shape(given, x, (strings.shape.rank or 0) + 1)
+    if empty is not None:
+        return tf.zeros(empty + [2] * (kind == "logits"), x.dtype)
     if kind == "labels":
         return x
     x = _inputs.with_dense_last_axis(kind, x, width=2)
