@@ -10,15 +10,16 @@ from tqdm import tqdm
 
 import tf_ops
 from benchmarks.timing import compare, time_block
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import SMALL, SWEEP, WORKLOADS
 
+EVERY = {**WORKLOADS, **SWEEP, **SMALL}
 BRIEF = ["bag-narrow", "cross-strings", "unique-distinct", "tokenize", "viterbi-17"]
 HEADER = ("Workload", "tf_ops, ms", "Peer", "Peer, ms", "Times faster", "Spread")
 
 
 def measure(name: str, brief: bool) -> Iterator[tuple[str, ...]]:
-    contenders = list(WORKLOADS[name](np.random.default_rng(0), not brief))
-    rounds, seconds = (2, 0.03) if brief else (9, 0.2)
+    contenders = list(EVERY[name](np.random.default_rng(0), not brief))
+    rounds, seconds = (2, 0.03) if brief else (9, 0.2) if name in WORKLOADS else (5, 0.04)
     if len(contenders) == 1:
         time_block(contenders[0], seconds)  # The warm-up.
         yield name, f"{time_block(contenders[0], seconds):.2f}", "no stock op", "", "", ""
@@ -47,7 +48,7 @@ def main() -> None:
         "--brief", action="store_true", help="a rough look, beside stock TensorFlow alone"
     )
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(WORKLOADS):
+    if unknown := set(args.workloads) - set(EVERY):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
     names = args.workloads or (BRIEF if args.brief else list(WORKLOADS))

@@ -1,0 +1,28 @@
+"""What the workloads share."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.timing import Contender
+
+STOCK = "TensorFlow"
+BATCHES = 4
+
+# Takes a random generator, and whether to go beyond stock TensorFlow. Yields our contender, then
+# TensorFlow's, then those of other libraries.
+Workload = Callable[[np.random.Generator, bool], Iterator[Contender]]
+
+
+def graph(
+    library: str, way: str, function: Callable[..., Any], batches: Any, **options: Any
+) -> Contender:
+    return Contender(library, way, tf.function(function), batches, **options)
+
+
+def skewed(rng: np.random.Generator, keys: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Batches of draws from a Zipf law with exponent 1.05 over shuffled keys."""
+    weights = np.arange(1, keys + 1) ** -1.05
+    return rng.choice(rng.permutation(keys), (BATCHES, *shape), p=weights / weights.sum())
