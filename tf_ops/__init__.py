@@ -3,12 +3,13 @@
 Importing the package registers every op, gradient and Keras class, so saved models load.
 """
 
-from tf_ops import layers
+from tf_ops import layers, optimizers
 from tf_ops._build_facts import build_info
 from tf_ops._cross import cross, cross_hashed, sparse_cross, sparse_cross_hashed
 from tf_ops._decode import greedy_constrained_sequence, viterbi_constrained_sequence
-from tf_ops._embedding import embedding_bag
+from tf_ops._embedding import embedding_bag, grouped_embedding_bag
 from tf_ops._export import export
+from tf_ops._tables import QuantizedTable, quantize_table
 from tf_ops._tokenize import (
     SplitMergeFromLogitsTokenizer,
     SplitMergeTokenizer,
@@ -18,6 +19,7 @@ from tf_ops._tokenize import (
 from tf_ops._unique import unique, unique_all, unique_per_row, unique_with_counts
 
 __all__ = [
+    "QuantizedTable",
     "SplitMergeFromLogitsTokenizer",
     "SplitMergeTokenizer",
     "build_info",
@@ -26,7 +28,10 @@ __all__ = [
     "embedding_bag",
     "export",
     "greedy_constrained_sequence",
+    "grouped_embedding_bag",
     "layers",
+    "optimizers",
+    "quantize_table",
     "sparse_cross",
     "sparse_cross_hashed",
     "tokenize_from_labels",

@@ -5,12 +5,19 @@ With the ids fixed, pooling is bilinear in table and weights. Its two gradients 
 order need no more kernels.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_ops import _arguments, _internals
 from tf_ops._library import ops
+
+
+def table_shape(table: tf.Tensor) -> tf.Tensor:
+    if table.dtype == tf.resource:
+        return _internals.variable_shape(table, tf.int64)
+    return tf.shape(table, tf.int64)
 
 
 class Bags(NamedTuple):
@@ -41,15 +48,55 @@ class Bags(NamedTuple):
     ) -> tf.Tensor:
         return self._run("embedding_bag", table, weights, combiner=combiner, **attributes)
 
+    def winners(self, table: tf.Tensor) -> tf.Tensor:
+        return self._run("embedding_bag_winners", table)
+
     def table_gradient(
         self, table: tf.Tensor, weights: list[tf.Tensor], combiner: str, gradient: tf.Tensor
     ) -> tf.IndexedSlices:
-        shape = _internals.variable_shape(table) if table.dtype == tf.resource else tf.shape(table)
-        winners = [self._run("embedding_bag_winners", table)] if combiner == "max" else []
+        winners = [self.winners(table)] if combiner == "max" else []
+        return self.transposed(gradient, table_shape(table), weights, combiner, winners)
+
+    def transposed(
+        self,
+        gradient: tf.Tensor,
+        shape: tf.Tensor,
+        weights: Sequence[tf.Tensor] = (),
+        combiner: str = "sum",
+        winners: Sequence[tf.Tensor] = (),
+    ) -> tf.IndexedSlices:
         rows, values = self._run(
             "embedding_bag_grad", gradient, weights, winners, shape, combiner=combiner
         )
         return tf.IndexedSlices(values, rows, shape)
+
+    def transposed_gradients(
+        self,
+        gradient: tf.Tensor,
+        weights_or_winners: list[tf.Tensor],
+        combiner: str,
+        rows: tf.Tensor,
+        cotangent: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """The gradients of `transposed`, which gave `rows`, for its gradient and its weights."""
+        # The cotangent is a table of just those rows. Renumber the ids for it.
+        table = tf.convert_to_tensor(cotangent)
+        slots = tf.searchsorted(rows, self.flat_ids(), out_type=tf.int64)
+        if combiner == "max":
+            # An empty bag has the winner -1, which picks an added row of zeros.
+            winners, dim = weights_or_winners[0], tf.shape(table, tf.int64)[1]
+            picked = tf.gather(tf.pad(slots + 1, [[1, 0]]), winners + 1) * dim + tf.range(dim)
+            return tf.gather(tf.reshape(tf.pad(table, [[1, 0], [0, 0]]), [-1]), picked), None
+        bags, weights = self.renumbered(slots), weights_or_winners
+        pooled = bags.pool(table, weights, combiner)
+        if not weights:
+            return pooled, None
+        return pooled, bags.weights_gradient(table, weights[0], combiner, gradient)
+
+    def renumbered(self, flat_ids: tf.Tensor) -> "Bags":
+        """The same bags, and the same padding, with other ids."""
+        ids = tf.reshape(tf.where(self.flat_kept(), flat_ids, -1), tf.shape(self.ids))
+        return self._replace(ids=ids, padding_id=-1)
 
     def weights_gradient(
         self, table: tf.Tensor, weights: tf.Tensor, combiner: str, gradient: tf.Tensor
@@ -114,22 +161,13 @@ def _dots_gradients(op: tf.Operation, cotangent: tf.Tensor) -> list[Any]:
 
 @tf.RegisterGradient("TfOpsEmbeddingBagGrad")
 def _table_gradient_gradients(op: tf.Operation, _: Any, cotangent: tf.Tensor) -> list[Any]:
-    bags, table = Bags.of(op), tf.convert_to_tensor(cotangent)
+    bags = Bags.of(op)
     index, weights, combiner = _weighting(op, bags)
-    # The cotangent is a table of just the rows in the gradient. Renumber the ids for it.
-    slots = tf.searchsorted(op.outputs[0], bags.flat_ids(), out_type=tf.int64)
+    extra = [op.inputs[index]] if combiner == "max" else weights
     result: list[Any] = [None] * len(op.inputs)
-    if combiner == "max":
-        # An empty bag has the winner -1, which picks an added row of zeros.
-        winners, dim = op.inputs[index], tf.shape(table, tf.int64)[1]
-        picked = tf.gather(tf.pad(slots + 1, [[1, 0]]), winners + 1) * dim + tf.range(dim)
-        result[0] = tf.gather(tf.reshape(tf.pad(table, [[1, 0], [0, 0]]), [-1]), picked)
-        return result
-    slots = tf.reshape(tf.where(bags.flat_kept(), slots, -1), tf.shape(bags.ids))
-    bags = bags._replace(ids=slots, padding_id=-1)
-    result[0] = bags.pool(table, weights, combiner)
-    if weights:
-        result[index] = bags.weights_gradient(table, weights[0], combiner, op.inputs[0])
+    result[0], result[index] = bags.transposed_gradients(
+        op.inputs[0], extra, combiner, op.outputs[0], cotangent
+    )
     return result
 
 

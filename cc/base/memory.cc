@@ -1,9 +1,10 @@
 #include "cc/base/memory.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <new>
+
+#include "cc/base/huge_pages.h"
 
 namespace tf_ops {
 namespace {
@@ -25,17 +26,13 @@ Status TooLarge(std::string_view what, double bytes) {
 
 void* AllocateAligned(int64_t count, size_t element_size) {
   if (!FitsInMemory(static_cast<double>(count) * element_size)) throw std::bad_alloc();
-  constexpr size_t kCacheLine = 64, kHugePage = 2 << 20;
-  // malloc never reuses a block this large, so each of its pages faults anew: ask for large ones.
-  constexpr size_t kAlwaysFresh = 32 << 20;
+  constexpr size_t kCacheLine = 64;
   const size_t bytes = count * element_size;
   void* data = nullptr;
   if (posix_memalign(&data, bytes >= kAlwaysFresh ? kHugePage : kCacheLine, bytes) != 0) {
     throw std::bad_alloc();
   }
-#ifdef MADV_HUGEPAGE
-  if (bytes >= kAlwaysFresh) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
+  AdviseFreshBlock(data, bytes);
   return data;
 }
 

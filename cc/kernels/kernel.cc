@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "cc/base/huge_pages.h"
 #include "cc/simd/targets.h"
 
 namespace tf_ops {
@@ -87,7 +88,7 @@ Status ViewRows(std::string_view name, const Tensor& values, const Tensor* split
 
 tensorflow::OpInputList Call::InputList(std::string_view name) const {
   tensorflow::OpInputList list;
-  context_->input_list(name, &list).IgnoreError();  // Fails only for a misspelt name.
+  context_->input_list(name, &list).IgnoreError();  // Stays empty if the op has no such input.
   return list;
 }
 
@@ -114,7 +115,9 @@ Status Call::Allocate(int output, const Shape& shape, Tensor** tensor) const {
   if (!FitsInMemory(bytes)) return TooLarge(Concat("an output of shape ", ToString(shape)), bytes);
   tensorflow::TensorShape checked;
   TF_OPS_TRY(FromTensorFlow(tensorflow::TensorShape::BuildTensorShape(shape, &checked)));
-  return FromTensorFlow(context_->allocate_output(output, checked, tensor));
+  TF_OPS_TRY(FromTensorFlow(context_->allocate_output(output, checked, tensor)));
+  AdviseFreshBlock((*tensor)->data(), bytes);
+  return {};
 }
 
 Status Call::OutputIndices(int output, const Buffer<int64_t>& indices, int64_t greatest) const {

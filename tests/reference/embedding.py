@@ -28,3 +28,17 @@ def finite_differences(function, x, step=1e-6):
         delta[index] = step
         gradient[index] = (function(x + delta) - function(x - delta)) / (2 * step)
     return gradient
+
+
+def unpack(data, dim, bits):
+    """The codes, scales and offsets of quantized rows, by the documented format."""
+    data = np.asarray(data)
+    codes, ends = data[:, :-8], data[:, -8:].copy().view("<f4").astype(np.float64)
+    if bits == 4:
+        codes = np.hstack([codes & 15, codes >> 4])[:, :dim]
+    return codes, ends[:, :1], ends[:, 1:]
+
+
+def dequantize(table):
+    codes, scales, offsets = unpack(table.data.numpy(), table.dim, table.bits)
+    return codes * scales + offsets

@@ -1,13 +1,22 @@
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import ml_dtypes
 import tensorflow as tf
 
-from tf_ops import _arguments, _inputs, _internals
+from tf_ops import _arguments, _inputs, _internals, _tables
 from tf_ops._arguments import TensorLike
-from tf_ops._embedding import COMBINERS, embedding_bag
+from tf_ops._embedding import COMBINERS, Request, pool
 from tf_ops._symbolic import OpLayer
+
+_BITS = {"int8": 8, "int4": 4}
+
+
+def _bits(mode: Any) -> int:
+    if mode not in _BITS:  # For this error, model.quantize skips the layer.
+        raise NotImplementedError(f"mode = {mode!r} is not one of 'int8', 'int4'")
+    return _BITS[mode]
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -61,10 +70,13 @@ class EmbeddingBag(OpLayer):
             raise ValueError(f"mask_zero=True makes 0 the padding, but padding_id = {padding_id}")
 
     @property
-    def embeddings(self) -> keras.Variable:
+    def embeddings(self) -> keras.Variable | _tables.QuantizedTable:
         """The table, `[input_dim, output_dim]`."""
         if not self.built:
             raise AttributeError(f"layer {self.name!r} has no embeddings until it is built")
+        if self._embeddings.dtype == "uint8":
+            bits = _bits(self.quantization_mode)
+            return _tables.QuantizedTable(self._embeddings, self.output_dim, bits)
         return self._embeddings
 
     @property
@@ -73,6 +85,11 @@ class EmbeddingBag(OpLayer):
 
     def build(self, ids_shape: Any = None) -> None:
         if self.built:
+            return
+        if self.quantization_mode is not None:
+            _internals.mark_quantized(self)
+            bits = _bits(self.quantization_mode)
+            self._embeddings = self.add_weight(**self._packed_weight(bits, "zeros"))
             return
         self._embeddings = self.add_weight(
             name="embeddings",
@@ -83,20 +100,69 @@ class EmbeddingBag(OpLayer):
             autocast=False,  # A mixed policy would cast the whole table at every step.
         )
 
+    def _packed_weight(self, bits: int, initializer: Any) -> dict[str, Any]:
+        shape = (self.input_dim, _tables.row_bytes(self.output_dim, bits))
+        fixed = {"name": "embeddings", "dtype": "uint8", "trainable": False}
+        return {"shape": shape, "initializer": initializer, **fixed}
+
+    def quantize(
+        self, mode: str | None = None, type_check: bool = True, config: Any = None
+    ) -> None:
+        """Packs the table into "int8" or "int4" rows, for serving. `model.quantize` calls this.
+
+        A table so narrow that its rows would not shrink stays as it is.
+        """
+        self._plan_quantizing(mode or getattr(config, "mode", None))()
+
+    def _plan_quantizing(self, mode: Any) -> Callable[[], None]:
+        """Does all that can fail, and returns the step that changes the layer."""
+        if not self.built:
+            raise ValueError(f"layer {self.name!r} must be built before it is quantized")
+        if _internals.is_quantized(self):
+            raise ValueError(f"layer {self.name!r} is already quantized")
+        bits, compute, stored = _bits(mode), self.compute_dtype, self.variable_dtype
+        float_bytes = self.output_dim * tf.as_dtype(stored).size
+        if (
+            self.quantization_mode is None
+            and _tables.row_bytes(self.output_dim, bits) >= float_bytes
+        ):
+            return lambda: None
+        try:
+            packed, _ = _tables.pack(self._embeddings, bits)
+        except tf.errors.InvalidArgumentError as error:
+            message = f"layer {self.name!r}: {error.message}"
+            raise tf.errors.InvalidArgumentError(None, None, message) from None
+        source = compute if compute == stored else f"mixed_{compute}"
+        if (mode, compute) == ("int8", "float16"):  # Keras has no such policy.
+            source = "float32"
+        policy = keras.dtype_policies.get(f"{mode}_from_{source}")
+
+        def change() -> None:
+            weight = self._packed_weight(bits, lambda shape, dtype: packed)
+            self._embeddings = _internals.replace_weight(self, self._embeddings, **weight)
+            _internals.mark_quantized(self)
+            self.dtype_policy = policy
+
+        return change
+
     def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
         if isinstance(ids, list | tuple) and any(map(tf.is_tensor, ids)):
             raise TypeError("ids must be one tensor, but is a list; call layer(ids, weights)")
+        return pool([self._request(ids, weights, self.compute_dtype)])[0]
+
+    quantized_call = call
+
+    def _request(self, ids: Any, weights: Any, result_type: str, label: str = "") -> Request:
         mask, padding = _internals.keras_mask(ids), self._padding
-        ids = self._integer_ids(_arguments.tensor("ids", ids, tf.int64))
+        ids = self._integer_ids(_arguments.tensor(f"ids{label}", ids, tf.int64))
         if mask is not None and mask.shape.rank == ids.shape.rank:
             padding = tf.int64.min if padding is None else padding
             ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
             values = tf.cast(_arguments.flat_values(ids), tf.int64)
             ids = _arguments.with_flat_values(ids, tf.where(kept, values, padding))
-        pooled = embedding_bag(
-            self._embeddings, ids, weights, combiner=self.combiner, padding_id=padding
-        )
-        return _arguments.cast(pooled, tf.as_dtype(self.compute_dtype))
+        table = _tables.view("embeddings", self.embeddings)
+        table = table._replace(result_type=tf.as_dtype(result_type))
+        return Request(table, ids, weights, self.combiner, padding, label)
 
     def _integer_ids(self, ids: TensorLike) -> TensorLike:
         """Takes whole floats too, because a keras.Input is float32 unless it says otherwise."""

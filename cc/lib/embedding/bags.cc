@@ -8,8 +8,8 @@ Status CheckIds(const Bags& bags, int64_t table_rows) {
   for (int64_t i = 0; i < bags.ids.size(); ++i) {
     const int64_t id = bags.ids[i];
     if (!InTable(id, table_rows) && !bags.IsPadding(id)) {
-      return InvalidArgument("ids", bags.rows.Where(i), " = ", id, " is not in [0, ", table_rows,
-                             ")");
+      return InvalidArgument(bags.name, bags.rows.Where(i), " = ", id, " is not in [0, ",
+                             table_rows, ")");
     }
   }
   return {};

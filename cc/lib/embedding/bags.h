@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string_view>
 
 #include "cc/base/parallel.h"
 #include "cc/base/rows.h"
@@ -16,13 +17,25 @@ namespace tf_ops {
 
 enum class Combiner { kSum, kMean, kSqrtN, kMax };
 
+// The end of a quantized row: a code stands for code * scale + offset.
+struct RowScale {
+  float scale;
+  float offset;
+};
+
 // A row-major [rows, dim] matrix.
 struct Table {
   const void* data;
   FloatType type;
   int64_t rows;
   int64_t dim;
+  // 8 or 4 if the rows are packed as quantize.h describes. `type` is then that of the results.
+  int bits = 0;
 
+  int64_t row_bytes() const {
+    if (bits != 0) return (bits == 8 ? dim : dim - dim / 2) + sizeof(RowScale);
+    return dim * (type == FloatType::kFloat64 ? 8 : type == FloatType::kFloat32 ? 4 : 2);
+  }
   // A rough cost of fetching and using one row.
   double row_ns() const { return 1 + dim / 16.0; }
 };
@@ -34,6 +47,7 @@ struct Bags {
   const void* weights = nullptr;
   std::optional<int64_t> padding_id;
   Combiner combiner = Combiner::kSum;
+  std::string_view name = "ids";  // For messages.
 
   bool IsPadding(int64_t id) const { return padding_id == id; }
 };

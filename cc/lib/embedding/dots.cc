@@ -15,21 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tf_ops::HWY_NAMESPACE {
 namespace {
 
-template <class T>
-Wide<T> Dot(const T* a, const T* b, int64_t size) {
-  const hn::ScalableTag<Wide<T>> d;
-  auto sums = hn::Zero(d);
-  Wide<T> tail = 0;
-  ForEachVector<Wide<T>>(size, [&](auto di, int64_t i) {
-    if constexpr (hn::MaxLanes(di) > 1) {
-      sums = hn::MulAdd(LoadWide(di, a + i), LoadWide(di, b + i), sums);
-    } else {
-      tail += hn::GetLane(hn::Mul(LoadWide(di, a + i), LoadWide(di, b + i)));
-    }
-  });
-  return hn::ReduceSum(d, sums) + tail;
-}
-
 bool DotRange(const Table& table, const Bags& bags, const void* gradient, int64_t begin,
               int64_t end, void* out) {
   return WithFloatType(table.type, [&](auto element) {

@@ -1,6 +1,7 @@
 #include "cc/lib/embedding/pool.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "cc/simd/targets.h"
 
@@ -20,6 +21,9 @@ constexpr int kTileVectors = 8;
 
 enum class Reduction { kSum, kWeightedSum, kMax };
 
+// The storage type of a quantized table.
+using Code = uint8_t;
+
 // One thread's share of the work. `ids` starts at position `first_id` of the bags.
 struct Task {
   const Table& table;
@@ -30,23 +34,37 @@ struct Task {
   void* out;
 };
 
-// Pools `width` columns from `column` on, for the bags [begin, end). Returns false on a bad id.
+// `width` columns of the result from `column` on, stored from element `stored` of a row on.
+struct Columns {
+  int64_t column;
+  int64_t stored;
+  int64_t width;
+  int code_mask;  // Which bits of each Code are theirs.
+};
+
+// Pools a tile for the bags [begin, end). Returns false on a bad id.
 // The last vector ends where the tile does, so it may overlap the one before. Both compute the
 // same values there, and no width needs a mask or a scalar tail.
 template <class T, class D, int kVectors, Reduction kReduction>
-bool PoolTile(const Task& task, int64_t begin, int64_t end, int64_t column, int64_t width) {
+bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile) {
   using W = Wide<T>;
+  constexpr bool kQuantized = std::is_same_v<T, Code>;
   const D d;
   constexpr int kLanes = hn::MaxLanes(d);
   constexpr size_t kBytes = kVectors * kLanes * sizeof(T);
-  const int64_t last_offset = width - kLanes;
+  const int64_t last_offset = tile.width - kLanes;
   const auto offset = [&](int v) { return v == kVectors - 1 ? last_offset : v * kLanes; };
 
   const Bags& bags = task.bags;
-  const int64_t rows = task.table.rows, dim = task.table.dim, last_id = task.num_ids - 1;
+  const int64_t rows = task.table.rows, last_id = task.num_ids - 1;
+  const size_t row_bytes = task.table.row_bytes();
+  const int64_t ahead = PrefetchDistance(row_bytes);
   const int64_t padding = bags.padding_id.value_or(-1);
   const int64_t* ids = task.ids;
-  const T* table = static_cast<const T*>(task.table.data) + column;
+  const T* table = static_cast<const T*>(task.table.data) + tile.stored;
+  // The last byte of a row that the tile needs, which may be on one more cache line.
+  const size_t last_byte = (kQuantized ? row_bytes - tile.stored : tile.width * sizeof(T)) - 1;
+  const bool straddles = kQuantized || (row_bytes % kCacheLine != 0 && kCacheLine % row_bytes != 0);
   const W* weights = static_cast<const W*>(bags.weights);
   const bool divides = bags.combiner == Combiner::kMean || bags.combiner == Combiner::kSqrtN;
 
@@ -55,28 +73,48 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, int64_t column, int6
     for (auto& v : pooled) {
       v = hn::Set(d, kReduction == Reduction::kMax ? -std::numeric_limits<W>::infinity() : 0);
     }
+    W offsets = 0;  // Of quantized rows. They are the same for all columns, so they add up apart.
     int64_t i = bags.rows.start(bag) - task.first_id;
     const int64_t stop = bags.rows.end(bag) - task.first_id;
     int64_t kept = stop - i;
     for (; i < stop; ++i) {
       // Runs on into the next bags.
-      PrefetchRow(table, ids[std::min(i + PrefetchDistance(kBytes), last_id)], dim, kBytes);
+      const uintptr_t coming = RowAddress(table, ids[std::min(i + ahead, last_id)], row_bytes);
+      for (size_t byte = 0; byte < kBytes; byte += kCacheLine) PrefetchLine(coming + byte);
+      if (straddles) PrefetchLine(coming + last_byte);
+
       const int64_t id = ids[i];
       if (HWY_UNLIKELY(!InTable(id, rows) || id == padding)) {
         if (!bags.IsPadding(id)) return false;
         --kept;
         continue;
       }
-      const T* row = table + id * dim;
+      const T* row = table + id * (row_bytes / sizeof(T));
+      W weight = kReduction == Reduction::kWeightedSum ? weights[task.first_id + i] : 1;
+      RowScale scale{};
+      if constexpr (kQuantized) {
+        std::memcpy(&scale, row + last_byte + 1 - sizeof(scale), sizeof(scale));
+        offsets += weight * scale.offset;
+        // High nibbles are not shifted down, so they come 16 times too large.
+        weight *= scale.scale * (tile.code_mask == 0xF0 ? 1.0f / 16 : 1);
+      }
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
-        const auto x = LoadWide(d, row + offset(v));
-        if constexpr (kReduction == Reduction::kSum) {
-          pooled[v] = hn::Add(pooled[v], x);
-        } else if constexpr (kReduction == Reduction::kWeightedSum) {
-          pooled[v] = hn::MulAdd(hn::Set(d, weights[task.first_id + i]), x, pooled[v]);
+        hn::Vec<D> x;
+        if constexpr (kQuantized) {
+          const hn::RebindToSigned<D> di;
+          const auto bytes = hn::PromoteTo(di, hn::LoadU(hn::Rebind<Code, D>(), row + offset(v)));
+          x = hn::ConvertTo(d, hn::And(bytes, hn::Set(di, tile.code_mask)));
         } else {
+          x = LoadWide(d, row + offset(v));
+        }
+        if constexpr (kReduction == Reduction::kMax) {
+          if constexpr (kQuantized) x = hn::MulAdd(hn::Set(d, weight), x, hn::Set(d, scale.offset));
           pooled[v] = hn::IfThenElse(hn::Or(hn::Gt(x, pooled[v]), hn::IsNaN(x)), x, pooled[v]);
+        } else if constexpr (kReduction == Reduction::kWeightedSum || kQuantized) {
+          pooled[v] = hn::MulAdd(hn::Set(d, weight), x, pooled[v]);
+        } else {
+          pooled[v] = hn::Add(pooled[v], x);
         }
       }
     }
@@ -85,38 +123,63 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, int64_t column, int6
       if (kept == 0) {
         for (auto& v : pooled) v = hn::Zero(d);
       }
-    } else if (divides) {
-      const auto divisor = hn::Set(d, static_cast<W>(Divisor<W>(bags, bag)));
-      for (auto& v : pooled) v = hn::Div(v, divisor);
+    } else {
+      if constexpr (kQuantized) {
+        for (auto& v : pooled) v = hn::Add(v, hn::Set(d, offsets));
+      }
+      if (divides) {
+        const auto divisor = hn::Set(d, static_cast<W>(Divisor<W>(bags, bag)));
+        for (auto& v : pooled) v = hn::Div(v, divisor);
+      }
     }
-    T* out = static_cast<T*>(task.out) + bag * dim + column;
+    using Out = std::conditional_t<kQuantized, float, T>;
+    Out* out = static_cast<Out*>(task.out) + bag * task.table.dim + tile.column;
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) StoreNarrow(pooled[v], d, out + offset(v));
   }
   return true;
 }
 
-// Cuts the rows into tiles, of narrower vectors if a row is shorter than D.
+// Cuts the columns into tiles, of narrower vectors if there are fewer than D holds.
 template <class T, Reduction kReduction, class D = hn::ScalableTag<Wide<T>>,
           int kMostVectors = kTileVectors>
-bool PoolColumns(const Task& task, int64_t begin, int64_t end) {
+bool PoolColumns(const Task& task, int64_t begin, int64_t end, const Columns& all) {
   constexpr int64_t kLanes = hn::MaxLanes(D()), kTile = kMostVectors * kLanes;
-  const int64_t dim = task.table.dim;
   if constexpr (kLanes > 1) {
-    if (dim < kLanes) {
-      return PoolColumns<T, kReduction, hn::Half<D>, (kLanes > 2 ? 2 : 1)>(task, begin, end);
+    if (all.width < kLanes) {
+      return PoolColumns<T, kReduction, hn::Half<D>, (kLanes > 2 ? 2 : 1)>(task, begin, end, all);
     }
   }
-  // With several tiles, finish a bag while its rows are in the cache.
-  const int64_t step = dim <= kTile ? end - begin : 1;
+  for (int64_t done = 0; done < all.width; done += kTile) {
+    const int64_t width = std::max(kLanes, std::min(kTile, all.width - done));
+    const int64_t skip = std::min(done, all.width - width);
+    const Columns tile{all.column + skip, all.stored + skip, width, all.code_mask};
+    const bool ok = WithConstant<kMostVectors>(hwy::DivCeil(width, kLanes), [&](auto vectors) {
+      return PoolTile<T, D, vectors, kReduction>(task, begin, end, tile);
+    });
+    if (!ok) return false;
+  }
+  return true;
+}
+
+template <class T>
+bool PoolAs(const Task& task, int64_t begin, int64_t end) {
+  const auto pool = task.bags.combiner == Combiner::kMax ? PoolColumns<T, Reduction::kMax>
+                    : task.bags.weights                  ? PoolColumns<T, Reduction::kWeightedSum>
+                                                         : PoolColumns<T, Reduction::kSum>;
+  constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<Wide<T>>());
+  const Table& table = task.table;
+  const int64_t high = table.bits == 4 ? table.dim / 2 : 0, low = table.dim - high;
+  // With several tiles, finish a few bags while their rows are in the cache.
+  int64_t step = end - begin;
+  if (high > 0 || low > kTileVectors * kLanes) {
+    const double bag_bytes = (1.0 + 1.0 * task.num_ids / step) * table.row_bytes();
+    step = 1 + static_cast<int64_t>(8192 / bag_bytes);
+  }
   for (int64_t bag = begin; bag < end; bag += step) {
-    for (int64_t column = 0; column < dim; column += kTile) {
-      const int64_t width = std::min(kTile, dim - column);
-      const bool ok = WithConstant<kMostVectors>(hwy::DivCeil(width, kLanes), [&](auto vectors) {
-        return PoolTile<T, D, vectors, kReduction>(task, bag, bag + step, column, width);
-      });
-      if (!ok) return false;
-    }
+    const int64_t stop = std::min(bag + step, end);
+    if (!pool(task, bag, stop, {0, 0, low, table.bits == 4 ? 0x0F : 0xFF})) return false;
+    if (high > 0 && !pool(task, bag, stop, {low, 0, high, 0xF0})) return false;
   }
   return true;
 }
@@ -131,12 +194,9 @@ bool PoolRange(const Table& table, const Bags& bags, int64_t begin, int64_t end,
     task.ids = widened.Reserve(num_ids);
     for (int64_t i = 0; i < num_ids; ++i) widened[i] = bags.ids[first_id + i];
   }
-  return WithFloatType(table.type, [&](auto element) {
-    using T = decltype(element);
-    if (bags.combiner == Combiner::kMax) return PoolColumns<T, Reduction::kMax>(task, begin, end);
-    if (bags.weights) return PoolColumns<T, Reduction::kWeightedSum>(task, begin, end);
-    return PoolColumns<T, Reduction::kSum>(task, begin, end);
-  });
+  if (table.bits != 0) return PoolAs<Code>(task, begin, end);
+  return WithFloatType(table.type,
+                       [&](auto element) { return PoolAs<decltype(element)>(task, begin, end); });
 }
 
 }  // namespace

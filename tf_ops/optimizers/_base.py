@@ -1,0 +1,225 @@
+"""Sends sparse gradients through the row update, and leaves dense ones to Keras.
+
+Keras decays, clips and allocates before `update_step`, its one public hook, and each of those would
+walk the whole table. So this overrides those private steps too.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from tf_ops import _arguments, _internals
+from tf_ops._library import ops
+
+for _op in ("TfOpsSumRows", "TfOpsUpdateRows"):
+    tf.no_gradient(_op)
+
+_HALF_TYPES = (tf.float16, tf.bfloat16)
+
+
+class Rule(NamedTuple):
+    """The arguments of a step. cc/lib/embedding/update.h lists them for each name."""
+
+    name: str
+    slots: Sequence[keras.Variable] = ()
+    settings: Sequence[Any] = ()
+
+
+class _Rows(tf.IndexedSlices):
+    """A sparse gradient with each row once, in the type of the update's arithmetic."""
+
+    def __truediv__(self, scale: Any) -> "_Rows":
+        # Keras undoes `loss_scale_factor` this way, which a plain IndexedSlices refuses.
+        return self.with_values(self.values / scale)
+
+    def with_values(self, values: tf.Tensor) -> "_Rows":
+        return _Rows(values, self.indices, self.dense_shape)
+
+
+class _Fill(keras.initializers.Initializer):
+    """Keras' Constant holds two arrays of the table's size at once."""
+
+    def __init__(self, value: float) -> None:
+        self.value = value
+
+    def __call__(self, shape: Any, dtype: Any = None) -> tf.Tensor:
+        return tf.fill(tf.constant(shape, tf.int64), tf.constant(self.value, dtype))
+
+
+def backing(variable: Any) -> tf.Variable:
+    return _internals.stored_value(variable) if isinstance(variable, keras.Variable) else variable
+
+
+def name_of(variable: Any) -> str:
+    return str(getattr(variable, "path", variable.name))
+
+
+def is_named_as_table(variable: Any) -> bool:
+    return len(variable.shape) > 1 and variable.name.removesuffix(":0").endswith("embeddings")
+
+
+def _summed(gradient: tf.IndexedSlices, variable: Any) -> _Rows:
+    dtype = _arguments.wide_type(tf.as_dtype(variable.dtype))
+    stored = backing(variable)
+    ids, values = ops.tf_ops_sum_rows(
+        _arguments.integers("indices", gradient.indices),
+        _arguments.cast(tf.convert_to_tensor(gradient.values), dtype),
+        stored.shape[0] if stored.shape[0] is not None else tf.shape(stored, tf.int64)[0],
+        ids_name=f"the gradient of {name_of(variable)}: indices",
+    )
+    _arguments.check_shape(
+        f"the gradient of {name_of(variable)}", values, [None, *stored.shape[1:]]
+    )
+    return _Rows(values, ids, gradient.dense_shape)
+
+
+def _doubles(value: Any) -> tf.Tensor:
+    if isinstance(value, list | tuple):
+        return tf.convert_to_tensor(
+            [_doubles(x) if tf.is_tensor(x) else x for x in value], tf.float64
+        )
+    return tf.cast(value, tf.float64) if tf.is_tensor(value) else tf.constant(value, tf.float64)
+
+
+class RowOptimizer(keras.optimizers.Optimizer):
+    """Stands before a Keras optimizer among the bases of a class, which then defines `_rule`."""
+
+    def _rule(self, index: int) -> Rule:
+        """For the variable at `index` of those that the optimizer was built on."""
+        raise NotImplementedError
+
+    def _dense_rule(self, index: int) -> Rule:
+        """For a dense gradient that `_takes_rows` accepts."""
+        return self._rule(index)
+
+    def _slot_shape(self, variable: Any) -> tuple[int, ...]:
+        return tuple(variable.shape)
+
+    def _takes_rows(self, gradient: Any, variable: Any) -> bool:
+        """Keras' own arithmetic would lose the small steps of a half variable, dense or not."""
+        if isinstance(gradient, tf.IndexedSlices):
+            return True
+        stored = backing(variable)
+        is_half = stored.dtype in _HALF_TYPES
+        return is_half and stored.shape.rank > 0 and _internals.is_on_host(stored)
+
+    def add_variable_from_reference(
+        self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
+    ) -> keras.Variable:
+        if name == "average":  # Is assigned to the variable, so it has that type.
+            return super().add_variable_from_reference(reference_variable, name, initializer)
+        is_slot = name != "gradient_accumulator"
+        shape = self._slot_shape(reference_variable) if is_slot else reference_variable.shape
+        return self._add_state(reference_variable, name, shape, initializer)
+
+    def _add_state(self, variable: Any, name: Any, shape: Any, initializer: Any) -> keras.Variable:
+        if isinstance(initializer, keras.initializers.Constant):
+            initializer = _Fill(initializer.value)
+        dtype = tf.as_dtype(variable.dtype)
+        with self._distribution_strategy.extended.colocate_vars_with(backing(variable)):
+            return self.add_variable(
+                tuple(shape),
+                initializer,
+                "float32" if dtype in _HALF_TYPES else dtype.name,
+                name=f"{name_of(variable)}_{name}".replace("/", "_").replace(":", "_"),
+            )
+
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        grads = list(grads)
+        if trainable_variables is not None:
+            trainable_variables = list(trainable_variables)
+        variables = (
+            self._trainable_variables if trainable_variables is None else trainable_variables
+        )
+        if len(grads) == len(variables):  # Keras has the message for the rest.
+            grads = list(map(self._prepared, grads, variables))
+        # Every id of every gradient is checked before anything is written.
+        with tf.control_dependencies([g.indices for g in grads if isinstance(g, _Rows)]):
+            super().apply(grads, trainable_variables)
+
+    def _prepared(self, gradient: Any, variable: Any) -> Any:
+        if gradient is None:
+            return None
+        is_sparse = isinstance(gradient, tf.IndexedSlices)
+        self._warn_of_whole_tables(variable, is_sparse)
+        if not is_sparse:
+            is_half = tf.as_dtype(variable.dtype) in _HALF_TYPES
+            return tf.cast(gradient, tf.float32) if is_half else gradient
+        rows = _summed(gradient, variable)
+        if self.gradient_accumulation_steps:
+            return tf.scatter_nd(
+                tf.cast(rows.indices, tf.int64)[:, None], rows.values, variable.shape
+            )
+        return rows
+
+    def _warn_of_whole_tables(self, variable: Any, is_sparse: bool) -> None:
+        causes = {
+            "use_ema averages every row": is_sparse and self.use_ema,
+            "gradient_accumulation_steps keeps a dense sum of the gradients": is_sparse
+            and self.gradient_accumulation_steps,
+            "its constraint is applied to every row": is_sparse and variable.constraint is not None,
+            "its gradient is dense, as a regularizer or a lookup in tf.while_loop makes it": (
+                not is_sparse and is_named_as_table(variable)
+            ),
+        }
+        for cause in (cause for cause, holds in causes.items() if holds):
+            warned = self.__dict__.setdefault("_warned", set())
+            if cause not in warned:
+                warned.add(cause)
+                message = f"Each step walks the whole of {name_of(variable)}, because {cause}."
+                warnings.warn(message, stacklevel=2)
+
+    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
+        # The other rows are zeros, which count in no norm and which no clipping changes.
+        values = super()._clip_gradients([g.values if isinstance(g, _Rows) else g for g in grads])
+        pairs = zip(grads, values, strict=True)
+        return [g.with_values(v) if isinstance(g, _Rows) else v for g, v in pairs]
+
+    def _apply_weight_decay(self, variables: Any) -> None:
+        """Left to `_backend_update_step`, which sees the gradients too."""
+
+    def _backend_update_step(self, grads: Any, variables: Any, learning_rate: Any) -> None:
+        pairs = zip(grads, variables, strict=True)
+        super()._apply_weight_decay([v for g, v in pairs if not self._takes_rows(g, v)])
+        super()._backend_update_step(grads, variables, learning_rate)
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if not self._takes_rows(gradient, variable):
+            super().update_step(gradient, variable, learning_rate)
+            return
+        table = backing(variable)
+        if not _internals.is_on_host(table):
+            raise ValueError(
+                f"{name_of(variable)} is on {table.device}, and {type(self).__name__} updates rows "
+                'in host memory only; build the table under tf.device("CPU")'
+            )
+        index = self._get_variable_index(variable)
+        if isinstance(gradient, tf.IndexedSlices):
+            rule = self._rule(index)
+            if not isinstance(gradient, _Rows):  # The replicas' rows have been put together.
+                gradient = _summed(gradient, variable)
+        else:
+            rule = self._dense_rule(index)
+            values = _arguments.floats("grads", gradient, _arguments.wide_type(table.dtype))
+            gradient = _Rows(values, tf.range(tf.shape(values, tf.int64)[0]))
+        decays = self.weight_decay is not None and self._use_weight_decay(variable)
+        rate = tf.convert_to_tensor(learning_rate, dtype_hint=tf.float64)
+        with tf.device(table.device):
+            ops.tf_ops_update_rows(
+                table.handle,
+                [backing(slot).handle for slot in rule.slots],
+                gradient.indices,
+                gradient.values,
+                _doubles(rule.settings),
+                _arguments.cast(rate, _arguments.wide_type(rate.dtype)),
+                _doubles(self.weight_decay if decays else 0),
+                tf.convert_to_tensor(self.iterations),
+                rule=rule.name,
+                seed=index,
+            )
+
+
+_internals.check_sparse_gradients_as_such(RowOptimizer)
