@@ -1,0 +1,73 @@
+#include "cc/kernels/string_writer.h"
+
+#include <cstring>
+#include <memory>
+#include <new>
+
+#include "cc/base/memory.h"
+
+namespace tf_ops {
+namespace {
+
+using tensorflow::tstring;
+
+// A tstring holds this many bytes within itself.
+constexpr size_t kShort = TF_TString_SmallCapacity;
+// Longer strings share an allocation with their neighbours, since malloc and free would cost more
+// than all the rest. A string that outlives them keeps that alive, so it stays small.
+constexpr size_t kMostSharedBytes = 1024;
+
+using Owner = tstring::owner<std::unique_ptr<char[]>>;
+
+void CopyShort(std::string_view text, const char* readable_end, tstring* string) {
+  new (string) tstring();  // It is empty already. Told so, the compiler drops every other case.
+  string->resize_uninitialized(text.size());
+  char* bytes = const_cast<char*>(string->data());
+  if (reinterpret_cast<uintptr_t>(text.data()) + kShort <=
+      reinterpret_cast<uintptr_t>(readable_end)) {
+    std::memcpy(bytes, text.data(), kShort);
+    bytes[text.size()] = '\0';
+  } else {
+    CopyBytes(text.data(), text.size(), bytes);
+  }
+}
+
+// The bytes that the first of `texts`, and the long ones after it that fit, take together.
+size_t SharedBytes(const std::string_view* texts, int64_t count) {
+  size_t bytes = texts[0].size() + 1;
+  for (int64_t k = 1; k < count; ++k) {
+    const size_t more = texts[k].size() > kShort ? texts[k].size() + 1 : 0;
+    if (bytes + more > kMostSharedBytes) break;
+    bytes += more;
+  }
+  return bytes;
+}
+
+void CopyTexts(void* array, int64_t first, const std::string_view* texts, int64_t count,
+               const char* readable_end) {
+  tstring* strings = static_cast<tstring*>(array) + first;
+  tsl::core::RefCountPtr<Owner> owner;
+  char *next = nullptr, *end = nullptr;
+  for (int64_t k = 0; k < count; ++k) {
+    const std::string_view text = texts[k];
+    if (text.size() <= kShort) {
+      CopyShort(text, readable_end, strings + k);
+      continue;
+    }
+    if (next == end) {
+      const size_t bytes = SharedBytes(texts + k, count - k);
+      owner.reset(new Owner(std::unique_ptr<char[]>(new char[bytes])));
+      next = owner->value().get(), end = next + bytes;
+    }
+    std::memcpy(next, text.data(), text.size());
+    next[text.size()] = '\0';  // For the ops that call c_str().
+    strings[k].assign_as_shared_view(next, text.size(), owner.get());
+    next += text.size() + 1;
+  }
+}
+
+}  // namespace
+
+StringWriter WriterOf(tstring* strings) { return StringWriter(strings, CopyTexts); }
+
+}  // namespace tf_ops
