@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "cc/kernels/kernel.h"
+#include "cc/kernels/string_writer.h"
 
 namespace tf_ops {
 namespace {
@@ -28,7 +29,7 @@ Status OutputItems(const Call& call, const Items& items, const Buffer<int64_t>& 
   Tensor* out = nullptr;
   TF_OPS_TRY(call.Allocate(0, shape, &out));
   if (items.strings) {
-    GatherStrings(items, picks, OutputStringsOf(*out), call.workers());
+    GatherStrings(items, picks, WriterOf(DataOf<tsl::tstring>(*out)), call.workers());
   } else {
     GatherNumbers(items, picks, out->data(), call.workers());
   }

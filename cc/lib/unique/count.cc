@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <limits>
+#include <atomic>
 
 #include "cc/lib/unique/unique.h"
 
@@ -22,14 +22,23 @@ Status SumAmounts(const Index* inverse, int64_t size, const Amount& amount, int6
       own[inverse[i]] += amount(i);
     }
   });
-  for (int64_t k = 0; k < distinct; ++k) {
+  const auto total_of = [&](int64_t k) {
     Sum total = 0;
     for (int64_t chunk = 0; chunk < chunks.count; ++chunk) total += totals[chunk * distinct + k];
-    counts[k] = static_cast<Index>(total);
-    if (counts[k] != total) {
-      return InvalidArgument("counts add up to ", static_cast<double>(total), " for y[", k,
-                             "], which does not fit in out_idx, int", sizeof(Index) * 8);
+    return total;
+  };
+  std::atomic<bool> overflow = false;
+  ParallelFor(workers, distinct, /*item_ns=*/chunks.count, [&](int64_t begin, int64_t end) {
+    for (int64_t k = begin; k < end; ++k) {
+      const Sum total = total_of(k);
+      counts[k] = static_cast<Index>(total);
+      if (counts[k] != total) overflow = true;
     }
+  });
+  for (int64_t k = 0; overflow && k < distinct; ++k) {
+    if (counts[k] == total_of(k)) continue;
+    return InvalidArgument("counts add up to ", static_cast<double>(total_of(k)), " for y[", k,
+                           "], which does not fit in out_idx, int", sizeof(Index) * 8);
   }
   return {};
 }

@@ -7,8 +7,23 @@
 #include <cstring>
 #include <random>
 #include <string_view>
+#include <utility>
 
 namespace tf_ops {
+
+// Two words that tell apart texts of one size, which is at most 16.
+inline std::pair<uint64_t, uint64_t> ShortText(std::string_view text) {
+  const auto both_ends = [&](auto first) {
+    auto last = first;
+    std::memcpy(&first, text.data(), sizeof(first));
+    std::memcpy(&last, text.data() + text.size() - sizeof(last), sizeof(last));
+    return std::pair<uint64_t, uint64_t>(first, last);
+  };
+  if (text.size() >= 8) return both_ends(uint64_t{});
+  if (text.size() >= 4) return both_ends(uint32_t{});
+  if (text.size() >= 2) return both_ends(uint16_t{});
+  return text.empty() ? std::pair<uint64_t, uint64_t>() : both_ends(uint8_t{});
+}
 
 class Hasher {
  public:
@@ -25,46 +40,31 @@ class Hasher {
     return hasher;
   }
 
-  // One to one, so scrambled keys can stand for the keys. The top bits are the well mixed ones.
-  uint64_t Scramble(uint64_t key) const {
-    key = (key ^ seeds_[0]) * (seeds_[1] | 1);
-    return (key ^ key >> 32) * 0x9e3779b97f4a7c15;
+  // The top bits of key * multiplier are a hash that is good on average over the multipliers,
+  // though not under each. So every small job takes another: the `draw`th of its `kind`.
+  enum Kind { kRound, kBlock, kBuckets };
+  uint64_t Multiplier(Kind kind, uint64_t draw) const {
+    return Combine(Combine(draw, kind), draw) | 1;
   }
 
   uint64_t Combine(uint64_t a, uint64_t b) const {
-    const __uint128_t product = static_cast<__uint128_t>(a ^ seeds_[2]) * (b ^ seeds_[3]);
+    const __uint128_t product = static_cast<__uint128_t>(a ^ seeds_[0]) * (b ^ seeds_[1]);
     return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
   }
 
   uint64_t Hash(std::string_view text) const {
-    const char* bytes = text.data();
-    const size_t size = text.size();
-    uint64_t state = 0, a = 0, b = 0;
-    if (size > 16) {
-      for (size_t i = 0; i + 16 < size; i += 16) {
-        state = Combine(state ^ Read<uint64_t>(bytes + i), Read<uint64_t>(bytes + i + 8));
-      }
-      a = Read<uint64_t>(bytes + size - 16), b = Read<uint64_t>(bytes + size - 8);
-    } else if (size >= 8) {
-      a = Read<uint64_t>(bytes), b = Read<uint64_t>(bytes + size - 8);
-    } else if (size >= 4) {
-      a = Read<uint32_t>(bytes), b = Read<uint32_t>(bytes + size - 4);
-    } else if (size > 0) {
-      a = Read<uint8_t>(bytes) << 8 | Read<uint8_t>(bytes + size / 2);
-      b = Read<uint8_t>(bytes + size - 1);
+    uint64_t state = 0;
+    std::string_view rest = text;
+    for (; rest.size() > 16; rest.remove_prefix(16)) {
+      const auto [a, b] = ShortText(rest.substr(0, 16));
+      state = Combine(state ^ a, b);
     }
-    return Combine(Combine(state ^ a, b), size);
+    const auto [a, b] = ShortText(text.size() > 16 ? text.substr(text.size() - 16) : text);
+    return Combine(Combine(state ^ a, b), text.size());
   }
 
  private:
-  template <class Word>
-  static uint64_t Read(const char* bytes) {
-    Word word;
-    std::memcpy(&word, bytes, sizeof(word));
-    return word;
-  }
-
-  uint64_t seeds_[4];
+  uint64_t seeds_[2];
 };
 
 }  // namespace tf_ops

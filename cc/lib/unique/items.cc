@@ -1,6 +1,8 @@
 #include "cc/lib/unique/items.h"
 
 #include <cstring>
+#include <type_traits>
+#include <utility>
 
 #include "cc/lib/unique/hashing.h"
 
@@ -34,17 +36,20 @@ uint64_t NumberKey(const Items& items, int64_t position) {
   return magnitude == 0 ? 0 : word;
 }
 
-// Calls visit(position) for the elements of a slice until it returns false.
+// Without a call for the sizes that keys mostly have.
+bool SameText(std::string_view a, std::string_view b) {
+  if (a.size() != b.size()) return false;
+  return a.size() <= 16 ? ShortText(a) == ShortText(b) : a == b;
+}
+
+// Calls visit(position) for the elements of a slice.
 template <class Visit>
-bool AllElements(const Items& items, int64_t item, const Visit& visit) {
-  if (items.inner == 0) return true;
+void ForEachElement(const Items& items, int64_t item, const Visit& visit) {
+  if (items.inner == 0) return;
   for (int64_t block = 0; block < items.outer; ++block) {
     const int64_t start = (block * items.count + item) * items.inner;
-    for (int64_t i = start; i < start + items.inner; ++i) {
-      if (!visit(i)) return false;
-    }
+    for (int64_t i = start; i < start + items.inner; ++i) visit(i);
   }
-  return true;
 }
 
 double SliceSize(const Items& items) { return static_cast<double>(items.outer) * items.inner; }
@@ -60,25 +65,25 @@ void FillKeys(const Items& items, const Hasher& hasher, double element_ns,
     }
     for (int64_t i = begin; i < end; ++i) {
       uint64_t key = 0;
-      AllElements(items, i, [&](int64_t position) {
-        key = hasher.Combine(key, element_key(position));
-        return true;
-      });
+      ForEachElement(items, i, [&](int64_t at) { key = hasher.Combine(key, element_key(at)); });
       keys[i] = key;
     }
   });
 }
 
-// Calls copy(from, to) with the positions of each run of `inner` elements to gather.
+// Calls copy(slices, picks, count, to): `count` runs of `inner` elements go to run `to` and those
+// after it. The kth is run picks[k] from run `slices` on.
 template <class Copy>
 void Gather(const Items& items, const Buffer<int64_t>& picks, double element_ns,
             const Workers& workers, const Copy& copy) {
-  const int64_t inner = items.inner, num_picks = picks.size();
-  if (inner == 0) return;
-  ParallelFor(workers, items.outer * num_picks, inner * element_ns, [&](int64_t run, int64_t end) {
+  const int64_t num_picks = picks.size();
+  if (items.inner == 0) return;
+  const double run_ns = items.inner * element_ns;
+  ParallelFor(workers, items.outer * num_picks, run_ns, [&](int64_t run, int64_t end) {
     for (int64_t block = run / num_picks, pick = run % num_picks; run < end; ++block, pick = 0) {
-      const int64_t first = block * items.count, stop = std::min(end, (block + 1) * num_picks);
-      for (; run < stop; ++run, ++pick) copy((first + picks[pick]) * inner, run * inner);
+      const int64_t count = std::min(end - run, num_picks - pick);
+      copy(block * items.count, &picks[pick], count, run);
+      run += count;
     }
   });
 }
@@ -121,17 +126,33 @@ Status WithKeys(const Items& items, const Workers& workers,
   return Status(Status::kInternal, Concat("x has colliding hashes under ", kAttempts, " seeds"));
 }
 
-bool SameItem(const Items& items, int64_t a, int64_t b) {
-  if (a == b) return true;
-  const int64_t shift = (b - a) * items.inner;
-  if (items.strings) {
-    return AllElements(items, a,
-                       [&](int64_t i) { return items.strings[i] == items.strings[i + shift]; });
+void Confirmation::Compare() {
+  const int count = std::exchange(count_, 0);
+  if (items_.strings && SliceSize(items_) == 1) {
+    std::string_view leaders[kBatch];
+    for (int k = 0; k < count; ++k) {
+      leaders[k] = items_.strings[pairs_[k].leader];
+      __builtin_prefetch(leaders[k].data());
+    }
+    for (int k = 0; k < count; ++k) holds_ &= SameText(items_.strings[pairs_[k].item], leaders[k]);
+    return;
   }
-  return WithWord(items, [&](auto word) {
+  const auto compare = [&](const auto& same) {
+    for (int k = 0; k < count; ++k) {
+      const int64_t shift = (pairs_[k].leader - pairs_[k].item) * items_.inner;
+      bool all = true;
+      ForEachElement(items_, pairs_[k].item, [&](int64_t i) { all &= same(i, i + shift); });
+      holds_ &= all;
+    }
+  };
+  if (items_.strings) {
+    compare([&](int64_t a, int64_t b) { return SameText(items_.strings[a], items_.strings[b]); });
+    return;
+  }
+  WithWord(items_, [&](auto word) {
     using Word = decltype(word);
-    return AllElements(items, a, [&](int64_t i) {
-      return NumberKey<Word>(items, i) == NumberKey<Word>(items, i + shift);
+    compare([items = items_](int64_t a, int64_t b) {
+      return NumberKey<Word>(items, a) == NumberKey<Word>(items, b);
     });
   });
 }
@@ -142,25 +163,32 @@ void GatherNumbers(const Items& items, const Buffer<int64_t>& picks, void* out,
     using Word = decltype(word);
     const Word* x = static_cast<const Word*>(items.numbers);
     Word* y = static_cast<Word*>(out);
-    const size_t bytes = items.inner * sizeof(Word);
-    Gather(items, picks, /*element_ns=*/1, workers, [=](int64_t from, int64_t to) {
-      if (bytes == sizeof(Word)) {
-        std::memcpy(y + to, x + from, sizeof(Word));  // One move, where the other is a call.
-      } else {
-        std::memcpy(y + to, x + from, bytes);
-      }
-    });
+    const int64_t inner = items.inner;
+    const auto copy = [=](int64_t slices, const int64_t* picked, int64_t count, int64_t to) {
+      const auto copy_runs = [=](auto size) {
+        for (int64_t k = 0; k < count; ++k) {
+          std::memcpy(y + (to + k) * size, x + (slices + picked[k]) * size, size * sizeof(Word));
+        }
+      };
+      // A constant size makes one move of each call.
+      inner == 1 ? copy_runs(std::integral_constant<int64_t, 1>()) : copy_runs(inner);
+    };
+    Gather(items, picks, /*element_ns=*/1, workers, copy);
   });
 }
 
-void GatherStrings(const Items& items, const Buffer<int64_t>& picks, OutputStrings out,
+void GatherStrings(const Items& items, const Buffer<int64_t>& picks, StringWriter out,
                    const Workers& workers) {
-  Gather(items, picks, /*element_ns=*/15, workers, [&](int64_t from, int64_t to) {
-    for (int64_t i = 0; i < items.inner; ++i) {
-      const std::string_view text = items.strings[from + i];
-      CopyBytes(text.data(), text.size(), out.Allocate(to + i, text.size()));
-    }
-  });
+  const int64_t inner = items.inner;
+  const auto copy = [&](int64_t slices, const int64_t* picked, int64_t count, int64_t to) {
+    int64_t element = 0;
+    out.Write(to * inner, (to + count) * inner, [&](int64_t) {
+      const std::string_view text = items.strings[(slices + *picked) * inner + element];
+      if (++element == inner) element = 0, ++picked;
+      return text;
+    });
+  };
+  Gather(items, picks, /*element_ns=*/10, workers, copy);
 }
 
 }  // namespace tf_ops

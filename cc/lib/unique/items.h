@@ -8,6 +8,7 @@
 #include "cc/base/function_ref.h"
 #include "cc/base/memory.h"
 #include "cc/base/parallel.h"
+#include "cc/base/string_writer.h"
 #include "cc/base/views.h"
 
 namespace tf_ops {
@@ -24,7 +25,7 @@ struct Items {
   int number_bytes = 0;        // 1, 2, 4 or 8.
   uint64_t infinity_bits = 0;  // For floats, the bits of +infinity. For integers, 0.
 
-  // Whether equal keys prove equal items. Otherwise keys are hashes, and SameItem decides.
+  // Whether equal keys prove equal items. Otherwise keys are hashes, and need a Confirmation.
   bool has_exact_keys() const { return !strings && outer == 1 && inner == 1; }
 };
 
@@ -35,13 +36,42 @@ uint64_t InfinityBits(FloatType type);
 Status WithKeys(const Items& items, const Workers& workers,
                 FunctionRef<bool(const uint64_t* keys)> attempt);
 
-// -0.0 equals 0.0, and a NaN equals only itself, at its own position.
-bool SameItem(const Items& items, int64_t a, int64_t b);
+// Confirms that items with equal hashes are equal. -0.0 equals 0.0, and a NaN equals only itself,
+// at its own position. Pairs are compared in batches, so that their cache misses overlap.
+class Confirmation {
+ public:
+  explicit Confirmation(const Items& items) : items_(items) {}
+
+  void Add(int64_t item, int64_t leader) {
+    pairs_[count_] = {item, leader};
+    count_ += item != leader;
+    if (count_ == kBatch) Compare();
+  }
+
+  // Whether each item added equals its leader.
+  bool Holds() {
+    Compare();
+    return holds_;
+  }
+
+ private:
+  static constexpr int kBatch = 128;
+  struct Pair {
+    int64_t item, leader;
+  };
+
+  void Compare();
+
+  const Items& items_;
+  Pair pairs_[kBatch];
+  int count_ = 0;
+  bool holds_ = true;
+};
 
 // out[:, k, :] = x[:, picks[k], :]
 void GatherNumbers(const Items& items, const Buffer<int64_t>& picks, void* out,
                    const Workers& workers);
-void GatherStrings(const Items& items, const Buffer<int64_t>& picks, OutputStrings out,
+void GatherStrings(const Items& items, const Buffer<int64_t>& picks, StringWriter out,
                    const Workers& workers);
 
 }  // namespace tf_ops

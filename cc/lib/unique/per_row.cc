@@ -1,11 +1,26 @@
 #include <algorithm>
 #include <atomic>
 
-#include "cc/lib/unique/hashing.h"
-#include "cc/lib/unique/key_table.h"
+#include "cc/lib/unique/leaders.h"
 #include "cc/lib/unique/unique.h"
 
 namespace tf_ops {
+namespace {
+
+// Lists the leaders in `firsts` and returns how many there are. Each one's count goes to its own
+// position in `counts`.
+int64_t CountLeaders(const int32_t* leaders, int64_t size, int32_t* firsts, int32_t* counts) {
+  int64_t distinct = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    counts[i] = 0;
+    ++counts[leaders[i]];
+    firsts[distinct] = i;
+    distinct += leaders[i] == i;
+  }
+  return distinct;
+}
+
+}  // namespace
 
 Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
                     const Workers& workers) {
@@ -19,26 +34,22 @@ Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
   // A row's results wait where its values start, until every row's size is known.
   Buffer<int32_t> firsts(items.count), counts(items.count);
   Buffer<int64_t>& splits = uniques->splits = Buffer<int64_t>(rows.count() + 1);
-  const Hasher hasher = Hasher::Default();
   const bool exact = items.has_exact_keys();
   TF_OPS_TRY(WithKeys(items, workers, [&](const uint64_t* keys) {
     std::atomic<bool> confirmed = true;
     ParallelForRows(workers, rows, /*value_ns=*/8, [&](int64_t begin, int64_t end) {
-      constexpr int64_t kFirstTableKeys = 1 << 11;
-      KeyTable<int32_t> table;
+      LeaderFinder<int32_t> finder;
+      Confirmation confirmation(items);
       for (int64_t row = begin; row < end; ++row) {
         const int64_t start = rows.start(row), length = rows.length(row);
-        table.Reset(std::min(length, kFirstTableKeys));
-        std::fill_n(counts.data() + start, length, 0);
-        table.Insert(
-            0, length, [&](int64_t i) { return hasher.Scramble(keys[start + i]); },
-            [&](int64_t i, int32_t number) {
-              const int64_t first = firsts[start + number] = table.first(number);
-              ++counts[start + number];
-              if (!exact && !SameItem(items, start + i, start + first)) confirmed = false;
-            });
-        splits[row + 1] = table.size();
+        const int32_t* leaders = finder.Find(keys + start, length);
+        splits[row + 1] =
+            CountLeaders(leaders, length, firsts.data() + start, counts.data() + start);
+        for (int64_t i = 0; !exact && i < length; ++i) {
+          confirmation.Add(start + i, start + leaders[i]);
+        }
       }
+      if (!confirmation.Holds()) confirmed = false;
     });
     return confirmed.load();
   }));
@@ -52,7 +63,7 @@ Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
       const int64_t from = rows.start(row), to = distinct.start(row);
       for (int64_t k = 0, length = distinct.length(row); k < length; ++k) {
         uniques->firsts[to + k] = from + firsts[from + k];
-        uniques->counts[to + k] = counts[from + k];
+        uniques->counts[to + k] = counts[from + firsts[from + k]];
       }
     }
   });
