@@ -1,6 +1,7 @@
 #include "cc/lib/tokenize/tokenize.h"
 
 #include "cc/kernels/kernel.h"
+#include "cc/kernels/string_writer.h"
 
 namespace tf_ops {
 namespace {
@@ -32,14 +33,14 @@ class TokenizeKernel : public Kernel {
     input.character_offsets = character_offsets_;
     input.strict_utf8 = strict_utf8_;
 
-    Buffer<int64_t> splits;
-    TF_OPS_TRY(CountTokens(input, &splits, call.workers()));
-    const Rows token_rows = Rows::Trusted(splits);
+    Cuts cuts;
+    TF_OPS_TRY(FindCuts(input, &cuts, call.workers()));
+    const int64_t size = cuts.token_splits[input.rows.count()];
     Tensor* out[3];
-    for (int i = 0; i < 3; ++i) TF_OPS_TRY(call.Allocate(i, {token_rows.num_values()}, &out[i]));
-    WriteTokens(input, token_rows, OutputStringsOf(*out[0]), DataOf<int64_t>(*out[1]),
+    for (int i = 0; i < 3; ++i) TF_OPS_TRY(call.Allocate(i, {size}, &out[i]));
+    WriteTokens(input, cuts, WriterOf(DataOf<tsl::tstring>(*out[0])), DataOf<int64_t>(*out[1]),
                 DataOf<int64_t>(*out[2]), call.workers());
-    return call.OutputSplits(3, splits);
+    return call.OutputSplits(3, cuts.token_splits);
   }
 
  private:
@@ -78,7 +79,11 @@ class TokenizeFromLabels final : public TokenizeKernel {
     const Tensor& labels = call.Input("labels");
     TokenizerInput input;
     TF_OPS_TRY(call.InputRows("labels", labels, /*item_rank=*/0, &input.rows));
-    input.decisions = Labels{IntegersOf(labels), negative_merges_};
+    if (labels.dtype() == tensorflow::DT_INT32) {
+      input.decisions = Labels<int32_t>{DataOf<int32_t>(labels), negative_merges_};
+    } else {
+      input.decisions = Labels<int64_t>{DataOf<int64_t>(labels), negative_merges_};
+    }
     return Tokenize(call, "labels", input);
   }
 

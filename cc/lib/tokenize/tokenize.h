@@ -11,6 +11,7 @@
 #include "cc/base/memory.h"
 #include "cc/base/parallel.h"
 #include "cc/base/rows.h"
+#include "cc/base/string_writer.h"
 #include "cc/base/views.h"
 
 namespace tf_ops {
@@ -22,25 +23,44 @@ struct Logits {
 };
 
 // 0 splits and a positive label merges.
+template <class T>
 struct Labels {
-  Integers values;
+  const T* values;
   bool negative_merges;  // Otherwise it is refused.
 };
 
 struct TokenizerInput {
   Strings strings;  // One for each of `rows`.
   Rows rows;        // Of `decisions`. A row may be longer than its string.
-  std::variant<Logits<float>, Logits<double>, Labels> decisions;
+  std::variant<Logits<float>, Logits<double>, Labels<int32_t>, Labels<int64_t>> decisions;
   bool split_after_space = true;
   bool character_offsets = false;
   bool strict_utf8 = false;
 };
 
-// Checks the input, and gives the row splits of the tokens.
-Status CountTokens(const TokenizerInput& input, Buffer<int64_t>* splits, const Workers& workers);
+// Where the tokens lie.
+struct Cuts {
+  // Up to 63 bytes of a string, in whole characters, with a bit for each byte.
+  struct Block {
+    uint64_t characters;  // The first byte of each.
+    uint64_t text;        // Every byte but those of whitespace.
+    uint64_t opens;       // The first byte of each token.
+    int64_t size;
+  };
+  // All blocks of a string but its last have 60 bytes or more, so they take 15 decisions or more.
+  static int64_t FirstBlock(const Rows& decisions, int64_t row) {
+    return row + decisions.start(row) / 15;
+  }
 
-// Requires the rows that CountTokens gave for the same input.
-void WriteTokens(const TokenizerInput& input, const Rows& token_rows, OutputStrings tokens,
+  Buffer<Block> blocks;
+  Buffer<int64_t> token_splits;
+};
+
+// Checks the input as it goes.
+Status FindCuts(const TokenizerInput& input, Cuts* cuts, const Workers& workers);
+
+// Requires the cuts of the same input.
+void WriteTokens(const TokenizerInput& input, const Cuts& cuts, StringWriter tokens,
                  int64_t* starts, int64_t* ends, const Workers& workers);
 
 }  // namespace tf_ops

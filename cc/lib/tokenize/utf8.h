@@ -2,6 +2,7 @@
 #define TF_OPS_LIB_TOKENIZE_UTF8_H_
 
 #include <cstdint>
+#include <string_view>
 
 namespace tf_ops {
 
@@ -54,6 +55,21 @@ inline bool IsWhiteSpace(uint32_t code) {
     if (plane >= 1 && plane <= 16) return {4, Character::kText};
   }
   return {IllFormedBytes(text, available), Character::kIllFormed};
+}
+
+inline const uint8_t* Bytes(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+// Calls visit(offset, character) for each character of `text` until it returns false.
+template <class Visit>
+void ForEachCharacter(std::string_view text, const Visit& visit) {
+  const int64_t size = text.size();
+  for (int64_t offset = 0; offset < size;) {
+    const Character character = ReadCharacter(Bytes(text) + offset, size - offset);
+    if (!visit(offset, character)) return;
+    offset += character.bytes;
+  }
 }
 
 }  // namespace tf_ops
