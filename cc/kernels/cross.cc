@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cc/kernels/kernel.h"
+#include "cc/kernels/string_writer.h"
 #include "tensorflow/core/platform/fingerprint.h"
 
 namespace tf_ops {
@@ -23,7 +24,7 @@ class CrossKernel : public Kernel {
     Columns columns;
     TF_OPS_TRY(ViewColumns(call, &columns));
     Buffer<int64_t> splits;
-    TF_OPS_TRY(CountCrosses(columns, &splits));
+    TF_OPS_TRY(CountCrosses(columns, &splits, call.workers()));
     TF_OPS_TRY(call.OutputSplits(1, splits));
     if (dense_last_) {  // Only now, so that errors number the columns as the caller does.
       std::stable_partition(columns.begin(), columns.end(),
@@ -75,14 +76,14 @@ class CrossJoined final : public CrossKernel {
   Status Fill(const Call& call, const Columns& columns, const Rows& crosses) const override {
     TF_OPS_TRY(CheckRank("separator", call.Input("separator"), 0));
     const std::string_view separator = StringsOf(call.Input("separator"))[0];
-    const double bytes = JoinedBytes(columns, crosses, separator) +
+    const double bytes = JoinedBytes(columns, crosses, separator, call.workers()) +
                          static_cast<double>(crosses.num_values()) * sizeof(tsl::tstring);
     if (!FitsInMemory(bytes)) {
       return TooLarge(Concat("the ", crosses.num_values(), " crosses of inputs"), bytes);
     }
     Tensor* out = nullptr;
     TF_OPS_TRY(call.Allocate(0, {crosses.num_values()}, &out));
-    JoinCrosses(columns, crosses, separator, OutputStringsOf(*out), call.workers());
+    JoinCrosses(columns, crosses, separator, WriterOf(DataOf<tsl::tstring>(*out)), call.workers());
     return {};
   }
 };

@@ -1,8 +1,25 @@
+#include <algorithm>
+
 #include "cc/lib/cross/cross.h"
 
 namespace tf_ops {
+namespace {
 
-Status CountCrosses(const Columns& columns, Buffer<int64_t>* splits) {
+// Doubles cannot wrap around, and are exact for every count that could be stored.
+constexpr int64_t kExactBelow = int64_t{1} << 53;
+
+double CrossesOf(const Columns& columns, int64_t row) {
+  double count = 1;
+  for (const Column& column : columns) {
+    const int64_t length = column.rows.length(row);
+    count = length == 0 ? 0 : count * length;
+  }
+  return count;
+}
+
+}  // namespace
+
+Status CountCrosses(const Columns& columns, Buffer<int64_t>* splits, const Workers& workers) {
   const int64_t num_rows = columns[0].rows.count();
   for (size_t c = 1; c < columns.size(); ++c) {
     if (columns[c].rows.count() != num_rows) {
@@ -11,22 +28,20 @@ Status CountCrosses(const Columns& columns, Buffer<int64_t>* splits) {
     }
   }
   *splits = Buffer<int64_t>(num_rows + 1);
-  (*splits)[0] = 0;
-  // Doubles cannot wrap around, and are exact for every count that could be stored.
-  constexpr double kExactBelow = 0x1p53;
-  double total = 0;
+  int64_t* const ends = splits->data() + 1;
+  ParallelFor(workers, num_rows, 2.0 * columns.size(), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      ends[row] = std::min<double>(CrossesOf(columns, row), kExactBelow);
+    }
+  });
+  int64_t total = (*splits)[0] = 0;
   for (int64_t row = 0; row < num_rows; ++row) {
-    double count = 1;
-    for (const Column& column : columns) {
-      const int64_t length = column.rows.length(row);
-      count = length == 0 ? 0 : count * length;
+    if (total + ends[row] >= kExactBelow) {
+      return Status(Status::kResourceExhausted,
+                    Concat("inputs have ", total + CrossesOf(columns, row), " crosses up to row ",
+                           row, ", more than can be stored"));
     }
-    total += count;
-    if (total >= kExactBelow) {
-      return Status(Status::kResourceExhausted, Concat("inputs have ", total, " crosses up to row ",
-                                                       row, ", more than can be stored"));
-    }
-    (*splits)[row + 1] = static_cast<int64_t>(total);
+    ends[row] = total += ends[row];
   }
   return {};
 }

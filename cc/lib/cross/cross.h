@@ -11,6 +11,7 @@
 #include "cc/base/memory.h"
 #include "cc/base/parallel.h"
 #include "cc/base/rows.h"
+#include "cc/base/string_writer.h"
 #include "cc/base/views.h"
 
 namespace tf_ops {
@@ -25,7 +26,7 @@ struct Column {
 using Columns = std::vector<Column>;
 
 // The row splits of the output, which the functions below take as `crosses`. Requires a column.
-Status CountCrosses(const Columns& columns, Buffer<int64_t>* splits);
+Status CountCrosses(const Columns& columns, Buffer<int64_t>* splits, const Workers& workers);
 
 struct CrossHash {
   uint64_t key;
@@ -38,11 +39,12 @@ void HashCrosses(const Columns& columns, const Rows& crosses, const CrossHash& h
                  const Workers& workers);
 
 // No less than the total length of the strings that JoinCrosses writes.
-double JoinedBytes(const Columns& columns, const Rows& crosses, std::string_view separator);
+double JoinedBytes(const Columns& columns, const Rows& crosses, std::string_view separator,
+                   const Workers& workers);
 
 // Integers are written in decimal.
 void JoinCrosses(const Columns& columns, const Rows& crosses, std::string_view separator,
-                 OutputStrings out, const Workers& workers);
+                 StringWriter out, const Workers& workers);
 
 }  // namespace tf_ops
 

@@ -1,11 +1,22 @@
+#include <algorithm>
+#include <utility>
+
 #include "cc/lib/cross/cross.h"
 #include "cc/lib/cross/modulus.h"
 #include "cc/lib/cross/walk.h"
+#include "cc/simd/targets.h"
 
-namespace tf_ops {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cc/lib/cross/hash.cc"
+#include "hwy/foreach_target.h"
+
+#include "cc/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tf_ops::HWY_NAMESPACE {
 namespace {
 
-// TensorFlow's FingerprintCat64(chain, value) equals Fold(chain, Premix(value)). Premix holds the
+// TensorFlow's FingerprintCat64(chain, value) equals Mix(chain ^ Premix(value)). Premix holds the
 // half of its multiplications that need be done only once for each value.
 constexpr uint64_t kMultiplier = 0xc6a4a7935bd1e995;
 
@@ -15,44 +26,97 @@ uint64_t Premix(uint64_t value) {
   return XorShift(value * kMultiplier) * kMultiplier ^ kMultiplier;
 }
 
-uint64_t Fold(uint64_t chain, uint64_t premixed) {
-  return XorShift(XorShift((chain ^ premixed) * kMultiplier) * kMultiplier);
+uint64_t Mix(uint64_t x) { return XorShift(XorShift(x * kMultiplier) * kMultiplier); }
+
+// The chains of this many crosses stay in L1.
+constexpr int64_t kBatch = 1024;
+// Spans are short and uneven. Taking a whole stride of each, even past its end, saves the branch.
+constexpr int64_t kStride = 8;
+
+// Writes chain ^ value for each of `count` chains, and for each value. Returns the end.
+HWY_INLINE uint64_t* Combine(const uint64_t* chains, int64_t count, const uint64_t* values,
+                             int64_t num_values, uint64_t* to) {
+  const hn::CappedTag<uint64_t, kStride> d;
+  for (int64_t k = 0; k < count; ++k, to += num_values) {
+    const auto chain = hn::Set(d, chains[k]);
+    int64_t i = 0;
+    do {
+      for (size_t lane = 0; lane < kStride; lane += hn::Lanes(d)) {
+        hn::StoreU(hn::Xor(chain, hn::LoadU(d, values + i + lane)), d, to + i + lane);
+      }
+    } while ((i += kStride) < num_values);
+  }
+  return to;
 }
 
-Buffer<uint64_t> PremixColumn(const Column& column, const CrossHash& hash, const Workers& workers) {
-  Buffer<uint64_t> premixed(column.rows.num_values());
-  ParallelFor(workers, premixed.size(), column.strings ? 8 : 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      premixed[i] =
-          Premix(column.strings ? hash.fingerprint(column.strings[i]) : column.integers[i]);
+// Takes a batch of crosses through one column after another. So each prefix of picks is hashed
+// once, and all the multiplying is done in flat loops, whatever the lengths of the rows.
+void HashRange(const Columns& columns, const Values& values, const Rows& crosses,
+               const uint64_t* premixed, const CrossHash& hash, int64_t begin, int64_t end,
+               int64_t* out) {
+  const int64_t num_columns = columns.size(), most = std::min(kBatch, end - begin);
+  const Modulus bucket(hash.num_buckets > 0 ? hash.num_buckets : INT64_MAX);
+  const Buffer<Span> boxes(most * num_columns);
+  const Buffer<uint64_t> memory(3 * most + kStride);
+  uint64_t* const prefixes = memory.data();  // How many each box has so far.
+  uint64_t* const chains = prefixes + most;
+  uint64_t* const combined = chains + most;
+
+  for (; begin < end; begin += kBatch) {
+    int64_t num_boxes = 0;
+    ForEachBox(columns, values, crosses, begin, std::min(begin + kBatch, end), boxes.data(),
+               [&](Span* box) { return ++num_boxes, box + num_columns; });
+    std::fill_n(prefixes, num_boxes, 1);
+    std::fill_n(chains, num_boxes, hash.key);
+    for (int64_t c = 0; c < num_columns; ++c) {
+      const uint64_t* from = chains;
+      uint64_t* to = combined;
+      for (int64_t box = 0; box < num_boxes; ++box) {
+        const Span span = boxes[box * num_columns + c];
+        const int64_t count = prefixes[box];
+        to = Combine(from, count, premixed + span.start, span.count, to);
+        from += count;
+        prefixes[box] = count * span.count;
+      }
+      const int64_t size = to - combined;
+      if (c + 1 < num_columns) {
+        for (int64_t i = 0; i < size; ++i) chains[i] = Mix(combined[i]);
+      } else {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < size; ++i) out[begin + i] = bucket(Mix(combined[i]));
+      }
     }
+  }
+}
+
+void HashAll(const Columns& columns, const Rows& crosses, const CrossHash& hash, int64_t* out,
+             const Workers& workers) {
+  const Values values(columns);
+  const Buffer<uint64_t> premixed(values.count() + kStride);
+  std::fill_n(&premixed[values.count()], kStride, 0);
+  values.ForEach(workers, /*integer_ns=*/1.5, /*string_ns=*/10,
+                 [&](const Column& column, int64_t i, int64_t value) {
+                   premixed[value] = Premix(column.strings ? hash.fingerprint(column.strings[i])
+                                                           : column.integers[i]);
+                 });
+  ParallelFor(workers, crosses.num_values(), /*item_ns=*/3, [&](int64_t begin, int64_t end) {
+    HashRange(columns, values, crosses, premixed.data(), hash, begin, end, out);
   });
-  return premixed;
 }
 
 }  // namespace
+}  // namespace tf_ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tf_ops {
+
+HWY_EXPORT(HashAll);
 
 void HashCrosses(const Columns& columns, const Rows& crosses, const CrossHash& hash, int64_t* out,
                  const Workers& workers) {
-  std::vector<Buffer<uint64_t>> premixed;
-  for (const Column& column : columns) premixed.push_back(PremixColumn(column, hash, workers));
-  const Modulus modulus(hash.num_buckets > 0 ? hash.num_buckets : INT64_MAX);
-
-  ParallelFor(workers, crosses.num_values(), /*item_ns=*/3, [&](int64_t begin, int64_t end) {
-    // chains[c] covers the columns before c.
-    std::vector<uint64_t> chains(columns.size(), hash.key);
-    const uint64_t* last_column = premixed.back().data();
-    const Modulus bucket = modulus;
-    WalkCrosses(
-        columns, crosses, begin, end,
-        [&](int c, int64_t value) { chains[c + 1] = Fold(chains[c], premixed[c][value]); },
-        [&](int64_t value, int64_t count, int64_t cross) {
-          const uint64_t chain = chains.back();
-          for (int64_t i = 0; i < count; ++i) {
-            out[cross + i] = bucket(Fold(chain, last_column[value + i]));
-          }
-        });
-  });
+  HWY_DYNAMIC_DISPATCH(HashAll)(columns, crosses, hash, out, workers);
 }
 
 }  // namespace tf_ops
+#endif  // HWY_ONCE

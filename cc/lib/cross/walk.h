@@ -1,3 +1,4 @@
+// The two walks that both kinds of cross take: over the values, and over the output.
 #ifndef TF_OPS_LIB_CROSS_WALK_H_
 #define TF_OPS_LIB_CROSS_WALK_H_
 
@@ -9,47 +10,75 @@
 
 namespace tf_ops {
 
-// Visits the crosses [begin, end) of the output, which may start and end inside a row. Crosses
-// that differ only in their last pick share a prefix, which is built once:
-//
-//   extend(c, value)            the picks before column c stand; column c now picks `value`
-//   emit(value, count, cross)   `count` crosses from `cross` on end in `value`, `value + 1`, ...
-//
-// A value is a position in its column.
-template <class Extend, class Emit>
-void WalkCrosses(const Columns& columns, const Rows& crosses, int64_t begin, int64_t end,
-                 const Extend& extend, const Emit& emit) {
-  struct Digit {
-    int64_t start, end, value;
-  };
-  const int last = columns.size() - 1;
-  std::vector<Digit> digits(columns.size());
+// The values of all columns, numbered one column after another.
+class Values {
+ public:
+  explicit Values(const Columns& columns) : columns_(columns), starts_(columns.size() + 1) {
+    for (size_t c = 0; c < columns.size(); ++c) starts_[c + 1] = columns[c].rows.num_values();
+    LengthsToSplits(starts_);
+  }
 
-  int64_t cross = begin;
-  for (int64_t row = crosses.RowOf(begin); cross < end; ++row) {
-    const int64_t stop = std::min(end, crosses.end(row));
-    if (cross == stop) continue;
-    int64_t skipped = cross - crosses.start(row);
-    for (int c = last; c >= 0; --c) {
-      const int64_t start = columns[c].rows.start(row), length = columns[c].rows.length(row);
-      digits[c] = {start, start + length, start};
-      if (skipped > 0) {
-        digits[c].value += skipped % length;
-        skipped /= length;
-      }
-    }
+  int64_t count() const { return start(columns_.size()); }
+  int64_t start(size_t column) const { return starts_[column]; }
 
-    const Digit tail = digits[last];
-    int changed = 0;
-    for (int64_t value = tail.value;; value = tail.start) {
-      for (int c = changed; c < last; ++c) extend(c, digits[c].value);
-      const int64_t count = std::min(tail.end - value, stop - cross);
-      emit(value, count, cross);
-      cross += count;
-      if (cross == stop) break;
-      for (changed = last - 1; ++digits[changed].value == digits[changed].end; --changed) {
-        digits[changed].value = digits[changed].start;
+  // Calls visit(column, position in it, number) for each value, in parallel.
+  template <class Visit>
+  void ForEach(const Workers& workers, double integer_ns, double string_ns,
+               const Visit& visit) const {
+    const auto has_strings = [](const Column& column) { return bool{column.strings}; };
+    const bool strings = std::any_of(columns_.begin(), columns_.end(), has_strings);
+    ParallelFor(workers, count(), strings ? string_ns : integer_ns,
+                [&](int64_t begin, int64_t end) {
+                  for (size_t c = 0; c < columns_.size(); ++c) {
+                    const int64_t first = start(c), stop = std::min(end, start(c + 1));
+                    for (int64_t i = std::max(begin, first); i < stop; ++i)
+                      visit(columns_[c], i - first, i);
+                  }
+                });
+  }
+
+ private:
+  const Columns& columns_;
+  Buffer<int64_t> starts_;
+};
+
+// Consecutive values of one column, as Values numbers them.
+struct Span {
+  int64_t start;
+  int64_t count;
+};
+
+// Covers the crosses [begin, end) of the output with boxes, in order. A box is a span for each
+// column, and stands for all their crosses. A whole row is one box; a part of one takes several.
+//
+// Each is written to `box`, and then box = visit(box) says where the next goes.
+template <class Visit>
+void ForEachBox(const Columns& columns, const Values& values, const Rows& crosses, int64_t begin,
+                int64_t end, Span* box, const Visit& visit) {
+  const int num_columns = columns.size();
+  for (int64_t row = crosses.RowOf(begin); begin < end; ++row) {
+    const int64_t first = crosses.start(row), last = crosses.end(row);
+    while (begin < std::min(last, end)) {
+      for (int c = 0; c < num_columns; ++c) {
+        const Rows& rows = columns[c].rows;
+        box[c] = {values.start(c) + rows.start(row), rows.length(row)};
       }
+      int64_t size = last - first;
+      if (begin > first || end < last) {
+        // The largest box from `begin` on: whole columns at the back, a part of one, single picks.
+        size = 1;
+        bool whole = true;
+        for (int64_t c = num_columns - 1, skipped = begin - first; c >= 0; --c) {
+          const int64_t length = box[c].count, pick = skipped % length;
+          const int64_t count = whole ? std::min(length - pick, (end - begin) / size) : 1;
+          box[c] = {box[c].start + pick, count};
+          whole &= count == length;
+          size *= count;
+          skipped /= length;
+        }
+      }
+      box = visit(box);
+      begin += size;
     }
   }
 }
