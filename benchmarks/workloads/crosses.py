@@ -1,5 +1,6 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -8,34 +9,89 @@ import tf_ops
 from benchmarks.timing import OURS, Contender, arrays
 from benchmarks.workloads.common import BATCHES, STOCK, Workload, graph
 
+# Draws the lengths of one column's rows.
+Lengths = Callable[[np.random.Generator, int], np.ndarray]
+
+
+def between(least: int, most: int) -> Lengths:
+    return lambda rng, rows: rng.integers(least, most + 1, rows)
+
+
+SHORT = between(1, 7)
+
+
+def one_long_row(rng: np.random.Generator, rows: int, length: int = 64) -> np.ndarray:
+    return np.where(np.arange(rows) == rows // 2, length, rng.integers(1, 3, rows))
+
 
 def cross(
-    rng: np.random.Generator, outside: bool, rows: int, strings: bool, hashed: bool
-) -> Iterator[Contender]:
-    def column() -> tf.RaggedTensor:
-        lengths = rng.integers(1, 8, rows)
-        values = tf.constant(rng.integers(1_000_000, size=lengths.sum()))
-        values = "v" + tf.as_string(values) if strings else values
-        return tf.RaggedTensor.from_row_lengths(values, lengths)
+    rows: int,
+    columns: int = 3,
+    lengths: Lengths = SHORT,
+    *,
+    prefix: str | None = None,
+    hashed: bool = True,
+    layout: str = "ragged",
+    batches: int = BATCHES,
+) -> Workload:
+    """Values are integers, or strings if they have a `prefix`."""
 
-    ragged = [([column() for _ in range(3)],) for _ in range(BATCHES)]
-    sparse = [([x.to_sparse() for x in columns],) for (columns,) in ragged]
-    suffix, options = ("cross_hashed", {"num_buckets": 1_000_003}) if hashed else ("cross", {})
-    yield graph(OURS, suffix, partial(getattr(tf_ops, suffix), **options), ragged)
-    yield graph(STOCK, f"ragged.{suffix}", partial(getattr(tf.ragged, suffix), **options), ragged)
-    yield graph(
-        STOCK,
-        f"sparse.{suffix}",
-        partial(getattr(tf.sparse, suffix), **options),
-        sparse,
-        comparable=lambda result: arrays(tf.RaggedTensor.from_sparse(result)),
-    )
+    def column(rng: np.random.Generator) -> tf.RaggedTensor:
+        sizes = lengths(rng, rows)
+        values = tf.constant(rng.integers(1_000_000, size=sizes.sum()))
+        values = values if prefix is None else prefix + tf.as_string(values)
+        return tf.RaggedTensor.from_row_lengths(values, sizes)
+
+    def workload(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
+        drawn = [[column(rng) for _ in range(columns)] for _ in range(batches)]
+        if layout == "dense":
+            ragged = sparse = [([x.to_tensor() for x in batch],) for batch in drawn]
+        else:
+            ragged = [(batch,) for batch in drawn]
+            sparse = [([x.to_sparse() for x in batch],) for batch in drawn]
+        name, options = ("cross_hashed", {"num_buckets": 1_000_003}) if hashed else ("cross", {})
+
+        def contender(library: str, way: str, function: Callable[..., Any]) -> Contender:
+            inputs = sparse if "sparse" in way else ragged
+            return graph(library, way, partial(function, **options), inputs, comparable=as_ragged)
+
+        ours = f"sparse_{name}" if layout == "sparse" else name
+        yield contender(OURS, ours, getattr(tf_ops, ours))
+        if layout != "sparse":
+            yield contender(STOCK, f"ragged.{name}", getattr(tf.ragged, name))
+        yield contender(STOCK, f"sparse.{name}", getattr(tf.sparse, name))
+
+    return workload
+
+
+def as_ragged(result: Any) -> list[np.ndarray]:
+    is_sparse = isinstance(result, tf.SparseTensor)
+    return arrays(tf.RaggedTensor.from_sparse(result) if is_sparse else result)
 
 
 WORKLOADS: dict[str, Workload] = {
-    "cross-ints": partial(cross, rows=16384, strings=False, hashed=True),
-    "cross-strings": partial(cross, rows=16384, strings=True, hashed=True),
-    "cross-joined": partial(cross, rows=4096, strings=True, hashed=False),
+    "cross-ints": cross(16384),
+    "cross-strings": cross(16384, prefix="v"),
+    "cross-joined": cross(4096, prefix="v", hashed=False),
 }
-SWEEP: dict[str, Workload] = {}
-SMALL: dict[str, Workload] = {}
+SWEEP: dict[str, Workload] = {
+    "cross-2-columns": cross(16384, 2),
+    "cross-4-columns": cross(1024, 4),
+    "cross-6-columns": cross(64, 6),
+    "cross-6-joined": cross(256, 6, between(1, 3), prefix="v", hashed=False),
+    "cross-long-row": cross(1024, lengths=one_long_row),
+    "cross-long-row-joined": cross(64, lengths=partial(one_long_row, length=32), hashed=False),
+    "cross-mostly-empty": cross(65536, lengths=between(0, 1), prefix="v"),
+    "cross-dense": cross(65536, 2, between(1, 1), layout="dense"),
+    "cross-sparse": cross(4096, prefix="v", layout="sparse"),
+    "cross-long-strings": cross(256, prefix="path/" * 40, hashed=False),
+    "cross-ints-10x": cross(163840, batches=1),
+    "cross-strings-10x": cross(163840, prefix="v", batches=1),
+    "cross-joined-10x": cross(40960, prefix="v", hashed=False, batches=1),
+}
+SMALL: dict[str, Workload] = {
+    "cross-small": cross(1, prefix="v"),
+    "cross-small-joined": cross(1, prefix="v", hashed=False),
+    "cross-small-dense": cross(1, 2, between(1, 1), prefix="v", layout="dense"),
+    "cross-small-sparse": cross(1, prefix="v", layout="sparse"),
+}
