@@ -17,6 +17,7 @@ LARGE = {
     "distinct": lambda rng: rng.permutation(SIZE),
     "sorted runs": lambda rng: np.arange(SIZE) // 100,
     "few, then many": lambda rng: np.maximum(np.arange(SIZE), SIZE - 20_000),
+    "half padding": lambda rng: rng.permutation(SIZE) * rng.integers(2, size=SIZE),
     "high bits": lambda rng: rng.integers(2**16, size=SIZE) << 48,
     "skewed": lambda rng: rng.zipf(1.1, SIZE),
     "strings": lambda rng: tf.as_string(rng.zipf(1.1, SIZE)),
@@ -60,14 +61,23 @@ def test_large_inputs_equal_tensorflow(rng, kind, out_idx):
         np.testing.assert_array_equal(ours, expected, strict=True)
 
 
-@pytest.mark.parametrize("size", [0, 1, 2, 2048, 2049, 65_535, 65_536, 65_537])
+@pytest.mark.parametrize("size", [0, 1, 2, 511, 512, 65_535, 65_536, 65_537, 81_919, 81_920])
 def test_sizes_around_each_change_of_method(rng, size):
     check(rng.permutation(size))
+
+
+def test_a_last_block_of_every_length_and_alignment(rng):
+    values = tf.constant(rng.integers(30_000, size=70_000))
+    for extra in range(1, 34):
+        x = values[extra % 8 :][: 65_536 + extra]
+        for ours, expected in zip(tf_ops.unique(x), tf.unique(x.numpy()), strict=True):
+            np.testing.assert_array_equal(ours, expected)
 
 
 def test_large_slices(rng):
     check(rng.integers(40, size=(70_000, 3)), axis=0)
     check(rng.integers(3, size=(5, 30_000, 1)), axis=1)
+    check(rng.integers(2, size=(2, 3000, 5)).astype(np.float32), axis=1)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=lambda dtype: dtype.name)
@@ -83,6 +93,11 @@ def test_each_nan_is_distinct_and_zeros_are_equal(dtype):
     assert tf_ops.unique(x).idx.numpy().tolist() == [0, 1, 0, 2, 3, 4, 3, 5]
     assert tf_ops.unique(np.stack([x, x]), axis=1).idx.numpy().tolist() == [0, 1, 0, 2, 3, 4, 3, 5]
     assert tf_ops.unique_per_row(x).counts.numpy().tolist() == [2, 1, 1, 2, 1, 1]
+
+
+def test_slices_that_differ_in_one_element():
+    for width in range(2, 40):
+        check(np.tile(np.eye(width + 1, width, dtype=np.uint8), (2, 1)), axis=0)
 
 
 def test_subnormal_floats_are_not_zero():

@@ -37,16 +37,24 @@ class Strings {
   Strings() = default;
   template <class String>
   explicit Strings(const String* data)
-      : data_(data), get_([](const void* strings, int64_t i) {
+      : data_(data), stride_(sizeof(String)), get_([](const void* strings, int64_t i) {
           const String& string = static_cast<const String*>(strings)[i];
           return std::string_view(string.data(), string.size());
         }) {}
 
   explicit operator bool() const { return get_ != nullptr; }
   std::string_view operator[](int64_t i) const { return get_(data_, i); }
+  // Fetches the string's object, and with it a short string's bytes. GCC would drop a call of
+  // this, as one without effect.
+  [[gnu::always_inline]] void Prefetch(int64_t i) const {
+    const char* object = static_cast<const char*>(data_) + i * stride_;
+    __builtin_prefetch(object);
+    __builtin_prefetch(object + stride_ - 1);
+  }
 
  private:
   const void* data_ = nullptr;
+  size_t stride_ = 0;
   std::string_view (*get_)(const void*, int64_t) = nullptr;
 };
 

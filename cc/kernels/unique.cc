@@ -119,7 +119,9 @@ class UniquePerRowKernel final : public Kernel {
     TF_OPS_TRY(OutputItems(call, items, uniques.firsts, {size}));
     Tensor* counts = nullptr;
     TF_OPS_TRY(call.Allocate(1, {size}, &counts));
-    std::copy_n(uniques.counts.data(), size, DataOf<int32_t>(*counts));
+    ParallelFor(call.workers(), size, /*item_ns=*/0.3, [&](int64_t begin, int64_t end) {
+      std::copy_n(&uniques.counts[begin], end - begin, DataOf<int32_t>(*counts) + begin);
+    });
     return call.OutputSplits(2, uniques.splits);
   }
 };

@@ -2,12 +2,14 @@
 
 #include <cstring>
 #include <type_traits>
-#include <utility>
 
 #include "cc/lib/unique/hashing.h"
 
 namespace tf_ops {
 namespace {
+
+// How many scattered items are fetched ahead.
+constexpr int64_t kAhead = 24;
 
 // Calls f with an unsigned integer as wide as the numbers.
 template <class F>
@@ -24,48 +26,99 @@ auto WithWord(const Items& items, const F& f) {
   }
 }
 
-// Works on the bits, since TensorFlow's threads take subnormal floats for zero.
+// What hashing and comparing take at a time. Each kind has `inner` elements in a slice's run.
+struct StringElements {
+  static constexpr double kNanoseconds = 8;
+
+  std::string_view operator[](int64_t i) const { return strings[i]; }
+  [[gnu::always_inline]] void Prefetch(int64_t i) const { strings.Prefetch(i); }
+
+  Strings strings;
+  int64_t inner;
+};
+
+// A whole run of integers, which are equal if their bytes are.
+struct IntegerRuns {
+  static constexpr double kNanoseconds = 0.5;
+  static constexpr int64_t inner = 1;
+
+  std::string_view operator[](int64_t i) const { return {bytes + i * size, size}; }
+  [[gnu::always_inline]] void Prefetch(int64_t i) const { __builtin_prefetch(bytes + i * size); }
+
+  const char* bytes;
+  size_t size;
+};
+
 template <class Word>
-uint64_t NumberKey(const Items& items, int64_t position) {
-  Word word;
-  std::memcpy(&word, static_cast<const Word*>(items.numbers) + position, sizeof(word));
-  if (items.infinity_bits == 0) return word;
-  const Word magnitude = word & static_cast<Word>(~Word{0}) >> 1;
-  // Read as a double, ~position is a NaN itself, so it is no other number's key.
-  if (magnitude > items.infinity_bits) return ~static_cast<uint64_t>(position);
-  return magnitude == 0 ? 0 : word;
+struct NumberElements {
+  static constexpr double kNanoseconds = 1;
+
+  // Works on the bits, since TensorFlow's threads take subnormal floats for zero.
+  uint64_t operator[](int64_t i) const {
+    Word word;
+    std::memcpy(&word, words + i, sizeof(word));
+    if (infinity_bits == 0) return word;
+    const Word magnitude = word & static_cast<Word>(~Word{0}) >> 1;
+    // Read as a double, ~i is a NaN itself, so it is no other number's key.
+    if (magnitude > infinity_bits) return ~static_cast<uint64_t>(i);
+    return magnitude == 0 ? 0 : word;
+  }
+  [[gnu::always_inline]] void Prefetch(int64_t i) const { __builtin_prefetch(words + i); }
+
+  const Word* words;
+  uint64_t infinity_bits;
+  int64_t inner;
+};
+
+template <class F>
+auto WithElements(const Items& items, const F& f) {
+  if (items.strings) return f(StringElements{items.strings, items.inner});
+  if (items.infinity_bits == 0 && items.inner > 1) {
+    const size_t size = items.inner * items.number_bytes;
+    return f(IntegerRuns{static_cast<const char*>(items.numbers), size});
+  }
+  return WithWord(items, [&](auto word) {
+    using Word = decltype(word);
+    const Word* words = static_cast<const Word*>(items.numbers);
+    return f(NumberElements<Word>{words, items.infinity_bits, items.inner});
+  });
 }
 
-// Without a call for the sizes that keys mostly have.
-bool SameText(std::string_view a, std::string_view b) {
+uint64_t KeyOf(const Hasher&, uint64_t number) { return number; }
+uint64_t KeyOf(const Hasher& hasher, std::string_view text) { return hasher.Hash(text); }
+
+bool Same(uint64_t a, uint64_t b) { return a == b; }
+bool Same(std::string_view a, std::string_view b) {
   if (a.size() != b.size()) return false;
   return a.size() <= 16 ? ShortText(a) == ShortText(b) : a == b;
 }
 
 // Calls visit(position) for the elements of a slice.
 template <class Visit>
-void ForEachElement(const Items& items, int64_t item, const Visit& visit) {
-  if (items.inner == 0) return;
-  for (int64_t block = 0; block < items.outer; ++block) {
-    const int64_t start = (block * items.count + item) * items.inner;
-    for (int64_t i = start; i < start + items.inner; ++i) visit(i);
+void ForEachElement(const Items& items, int64_t inner, int64_t item, const Visit& visit) {
+  if (inner == 1 && items.outer == 1) return visit(item);
+  for (int64_t block = 0; inner > 0 && block < items.outer; ++block) {
+    const int64_t start = (block * items.count + item) * inner;
+    for (int64_t i = start; i < start + inner; ++i) visit(i);
   }
 }
 
-double SliceSize(const Items& items) { return static_cast<double>(items.outer) * items.inner; }
-
-template <class ElementKey>
-void FillKeys(const Items& items, const Hasher& hasher, double element_ns,
-              const ElementKey& element_key, uint64_t* keys, const Workers& workers) {
-  const double item_ns = 1 + element_ns * SliceSize(items);
+template <class Elements>
+void FillKeys(const Items& items, Elements given, const Hasher& seeded, uint64_t* keys,
+              const Workers& workers) {
+  const double item_ns = 1 + Elements::kNanoseconds * items.outer * items.inner;
   ParallelFor(workers, items.count, item_ns, [&](int64_t begin, int64_t end) {
-    if (SliceSize(items) == 1) {
-      for (int64_t i = begin; i < end; ++i) keys[i] = element_key(i);
+    // Local copies stay in registers across the stores.
+    const Elements elements = given;
+    const Hasher hasher = seeded;
+    if (elements.inner == 1 && items.outer == 1) {
+      for (int64_t i = begin; i < end; ++i) keys[i] = KeyOf(hasher, elements[i]);
       return;
     }
     for (int64_t i = begin; i < end; ++i) {
       uint64_t key = 0;
-      ForEachElement(items, i, [&](int64_t at) { key = hasher.Combine(key, element_key(at)); });
+      ForEachElement(items, elements.inner, i,
+                     [&](int64_t at) { key = hasher.Combine(key, KeyOf(hasher, elements[at])); });
       keys[i] = key;
     }
   });
@@ -112,48 +165,29 @@ Status WithKeys(const Items& items, const Workers& workers,
   constexpr int kAttempts = 16;
   for (int i = 0; i < kAttempts; ++i) {
     const Hasher hasher = i == 0 ? Hasher::Default() : Hasher::Random();
-    if (items.strings) {
-      const auto key = [&](int64_t position) { return hasher.Hash(items.strings[position]); };
-      FillKeys(items, hasher, /*element_ns=*/6, key, keys.data(), workers);
-    } else if (!are_keys) {
-      WithWord(items, [&](auto word) {
-        const auto key = [items](int64_t at) { return NumberKey<decltype(word)>(items, at); };
-        FillKeys(items, hasher, /*element_ns=*/0.5, key, keys.data(), workers);
-      });
+    if (!are_keys) {
+      WithElements(items,
+                   [&](auto elements) { FillKeys(items, elements, hasher, keys.data(), workers); });
     }
     if (attempt(are_keys ? static_cast<const uint64_t*>(items.numbers) : keys.data())) return {};
   }
   return Status(Status::kInternal, Concat("x has colliding hashes under ", kAttempts, " seeds"));
 }
 
-void Confirmation::Compare() {
-  const int count = std::exchange(count_, 0);
-  if (items_.strings && SliceSize(items_) == 1) {
-    std::string_view leaders[kBatch];
-    for (int k = 0; k < count; ++k) {
-      leaders[k] = items_.strings[pairs_[k].leader];
-      __builtin_prefetch(leaders[k].data());
+bool AllEqual(const Items& items, const Match* matches, int64_t count) {
+  return WithElements(items, [&](const auto elements) {
+    bool equal = true;
+    for (int64_t k = -kAhead; k < count; ++k) {
+      if (k + kAhead < count) {
+        elements.Prefetch(matches[k + kAhead].item * elements.inner);
+        elements.Prefetch(matches[k + kAhead].leader * elements.inner);
+      }
+      if (k < 0) continue;
+      const int64_t shift = (matches[k].leader - matches[k].item) * elements.inner;
+      ForEachElement(items, elements.inner, matches[k].item,
+                     [&](int64_t i) { equal &= Same(elements[i], elements[i + shift]); });
     }
-    for (int k = 0; k < count; ++k) holds_ &= SameText(items_.strings[pairs_[k].item], leaders[k]);
-    return;
-  }
-  const auto compare = [&](const auto& same) {
-    for (int k = 0; k < count; ++k) {
-      const int64_t shift = (pairs_[k].leader - pairs_[k].item) * items_.inner;
-      bool all = true;
-      ForEachElement(items_, pairs_[k].item, [&](int64_t i) { all &= same(i, i + shift); });
-      holds_ &= all;
-    }
-  };
-  if (items_.strings) {
-    compare([&](int64_t a, int64_t b) { return SameText(items_.strings[a], items_.strings[b]); });
-    return;
-  }
-  WithWord(items_, [&](auto word) {
-    using Word = decltype(word);
-    compare([items = items_](int64_t a, int64_t b) {
-      return NumberKey<Word>(items, a) == NumberKey<Word>(items, b);
-    });
+    return equal;
   });
 }
 
@@ -181,9 +215,11 @@ void GatherStrings(const Items& items, const Buffer<int64_t>& picks, StringWrite
                    const Workers& workers) {
   const int64_t inner = items.inner;
   const auto copy = [&](int64_t slices, const int64_t* picked, int64_t count, int64_t to) {
+    const int64_t* const last = picked + count;
     int64_t element = 0;
     out.Write(to * inner, (to + count) * inner, [&](int64_t) {
       const std::string_view text = items.strings[(slices + *picked) * inner + element];
+      if (last - picked > kAhead) items.strings.Prefetch((slices + picked[kAhead]) * inner);
       if (++element == inner) element = 0, ++picked;
       return text;
     });

@@ -3,6 +3,7 @@
 #ifndef TF_OPS_LIB_UNIQUE_ITEMS_H_
 #define TF_OPS_LIB_UNIQUE_ITEMS_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "cc/base/function_ref.h"
@@ -25,7 +26,7 @@ struct Items {
   int number_bytes = 0;        // 1, 2, 4 or 8.
   uint64_t infinity_bits = 0;  // For floats, the bits of +infinity. For integers, 0.
 
-  // Whether equal keys prove equal items. Otherwise keys are hashes, and need a Confirmation.
+  // Whether equal keys prove equal items. Otherwise keys are hashes, for Confirm to check.
   bool has_exact_keys() const { return !strings && outer == 1 && inner == 1; }
 };
 
@@ -36,37 +37,33 @@ uint64_t InfinityBits(FloatType type);
 Status WithKeys(const Items& items, const Workers& workers,
                 FunctionRef<bool(const uint64_t* keys)> attempt);
 
-// Confirms that items with equal hashes are equal. -0.0 equals 0.0, and a NaN equals only itself,
-// at its own position. Pairs are compared in batches, so that their cache misses overlap.
-class Confirmation {
- public:
-  explicit Confirmation(const Items& items) : items_(items) {}
-
-  void Add(int64_t item, int64_t leader) {
-    pairs_[count_] = {item, leader};
-    count_ += item != leader;
-    if (count_ == kBatch) Compare();
-  }
-
-  // Whether each item added equals its leader.
-  bool Holds() {
-    Compare();
-    return holds_;
-  }
-
- private:
-  static constexpr int kBatch = 128;
-  struct Pair {
-    int64_t item, leader;
-  };
-
-  void Compare();
-
-  const Items& items_;
-  Pair pairs_[kBatch];
-  int count_ = 0;
-  bool holds_ = true;
+struct Match {
+  int64_t item;
+  int64_t leader;
 };
+
+// Whether each item equals its leader. -0.0 equals 0.0, and a NaN equals nothing.
+bool AllEqual(const Items& items, const Match* matches, int64_t count);
+
+// Whether each item i in [begin, end) equals item leader_of(i), which has the same hash. Works in
+// batches, so that the cache misses overlap.
+template <class LeaderOf>
+bool Confirm(const Items& items, int64_t begin, int64_t end, LeaderOf leader_of) {
+  constexpr int64_t kBatch = 256;
+  int64_t leaders[kBatch];
+  Match matches[kBatch];
+  for (; begin < end; begin += kBatch) {
+    const int64_t size = std::min(kBatch, end - begin);
+    for (int64_t k = 0; k < size; ++k) leaders[k] = leader_of(begin + k);
+    int64_t count = 0;
+    for (int64_t k = 0; k < size; ++k) {
+      matches[count] = {begin + k, leaders[k]};
+      count += leaders[k] != begin + k;
+    }
+    if (!AllEqual(items, matches, count)) return false;
+  }
+  return true;
+}
 
 // out[:, k, :] = x[:, picks[k], :]
 void GatherNumbers(const Items& items, const Buffer<int64_t>& picks, void* out,

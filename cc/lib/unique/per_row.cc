@@ -39,17 +39,14 @@ Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
     std::atomic<bool> confirmed = true;
     ParallelForRows(workers, rows, /*value_ns=*/8, [&](int64_t begin, int64_t end) {
       LeaderFinder<int32_t> finder;
-      Confirmation confirmation(items);
       for (int64_t row = begin; row < end; ++row) {
         const int64_t start = rows.start(row), length = rows.length(row);
         const int32_t* leaders = finder.Find(keys + start, length);
         splits[row + 1] =
             CountLeaders(leaders, length, firsts.data() + start, counts.data() + start);
-        for (int64_t i = 0; !exact && i < length; ++i) {
-          confirmation.Add(start + i, start + leaders[i]);
-        }
+        const auto leader_of = [=](int64_t i) { return start + leaders[i - start]; };
+        if (!exact && !Confirm(items, start, start + length, leader_of)) confirmed = false;
       }
-      if (!confirmation.Holds()) confirmed = false;
     });
     return confirmed.load();
   }));

@@ -14,10 +14,10 @@ Status Unique(const Items& items, Index* inverse, Buffer<int64_t>* firsts, const
     std::atomic<bool> confirmed = true;
     const double item_ns = 10 + static_cast<double>(items.outer) * items.inner;
     ParallelFor(workers, items.count, item_ns, [&](int64_t begin, int64_t end) {
-      Confirmation confirmation(items);
-      const int64_t* leaders = firsts->data();
-      for (int64_t i = begin; i < end; ++i) confirmation.Add(i, leaders[inverse[i]]);
-      if (!confirmation.Holds()) confirmed = false;
+      const auto leader_of = [=, leaders = firsts->data()](int64_t i) {
+        return leaders[inverse[i]];
+      };
+      if (!Confirm(items, begin, end, leader_of)) confirmed = false;
     });
     return confirmed.load();
   });
