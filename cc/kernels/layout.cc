@@ -25,7 +25,7 @@ class SparseToRowSplits final : public Kernel {
     Tensor* splits = nullptr;
     TF_OPS_TRY(call.Allocate(0, {rows + 1}, &splits));
     return SparseToSplits(argument_, DataOf<int64_t>(indices), indices.dim_size(0), dense_shape,
-                          rows, DataOf<int64_t>(*splits));
+                          rows, DataOf<int64_t>(*splits), call.workers());
   }
 
  private:

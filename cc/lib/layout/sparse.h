@@ -16,7 +16,8 @@ Status CountSparseRows(std::string_view name, const Shape& dense_shape, int64_t*
 // `indices` is [size, rank] and `splits` is [rows + 1]. Refuses an index outside `dense_shape`
 // and rows out of order; the order within a row is free.
 Status SparseToSplits(std::string_view name, const int64_t* indices, int64_t size,
-                      const Shape& dense_shape, int64_t rows, int64_t* splits);
+                      const Shape& dense_shape, int64_t rows, int64_t* splits,
+                      const Workers& workers);
 
 // indices[i] = (row of i, place of i in its row). Returns the length of the longest row.
 int64_t RowsToSparse(const Rows& rows, int64_t* indices, const Workers& workers);
