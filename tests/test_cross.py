@@ -59,6 +59,53 @@ def test_threads_share_one_row_that_holds_most_of_the_output(rng):
         np.testing.assert_array_equal(ours(inputs).values, theirs(inputs).values)
 
 
+@pytest.mark.parametrize("count", range(1, 6))
+def test_rows_of_every_length_cut_anywhere(rng, count):
+    """The output is made in batches, which start and end inside the longer of these rows."""
+    longest = [3000, 70, 18, 9, 6][count - 1]
+    lengths = rng.integers(longest + 1, size=(count, 40))
+    lengths[-1, :20] = range(20)
+    inputs = [tf.RaggedTensor.from_row_lengths(rng.integers(999, size=sum(n)), n) for n in lengths]
+    assert to_lists(tf_ops.cross_hashed(inputs)) == to_lists(tf.ragged.cross_hashed(inputs))
+    assert to_lists(tf_ops.cross(inputs)) == to_lists(tf.ragged.cross(inputs))
+
+
+def test_joined_strings_of_every_length():
+    sizes = [*range(70), 499, 500, 998, 999, 1000, 8150, 8192, 20_000]
+    words = [[bytes(range(256)).join([b"w"] * 80)[:size] for size in sizes]]
+    inputs = [words, [[b"", b"x", b"y" * 17]]]
+    for columns in (inputs, inputs[::-1]):
+        assert tf_ops.cross(columns, separator="").to_list() == reference.joined(columns, b"")
+    assert tf_ops.cross([[1], [2]], separator="é\0").to_list() == [["1é\0002".encode()]]
+
+
+def test_a_string_outlives_those_it_shares_memory_with():
+    def crosses(letter):
+        return tf_ops.cross([[letter * 30], [list(range(1000))]]).values
+
+    kept = tf.gather(crosses("a"), [0, 500, 999])
+    crosses("b")
+    assert kept.numpy().tolist() == [b"a" * 30 + b"_X_%d" % i for i in (0, 500, 999)]
+
+
+def test_a_bad_index_is_found_anywhere_in_a_large_sparse_column():
+    size = 100_000
+    good = np.stack([np.arange(size) // 2, np.arange(size) % 2], axis=1)
+    for place in (5, size // 16, size // 2 - 1, size // 2, size - 4):
+        for index, fault in [
+            ([0, 0], f"indices[{place}] = [0, 0] is out of row order"),
+            ([size // 2 - 1, 0], f"indices[{place + 1}] = {good[place + 1].tolist()} is out of"),
+            ([-1, 0], f"indices[{place}] = [-1, 0] is outside"),
+            ([place // 2, 2], f"indices[{place}] = [{place // 2}, 2] is outside"),
+        ]:
+            indices = good.copy()
+            indices[place] = index
+            with refuses(fault):
+                tf_ops.cross_hashed([tf.SparseTensor(indices, good[:, 0], [size // 2, 2])])
+    with refuses("indices[0] = [0, 0] is outside the dense shape [0, 2]"):
+        tf_ops.cross_hashed([tf.SparseTensor([[0, 0]], [1], [0, 2])])
+
+
 def test_many_rows(rng):
     inputs = [column(rng, "sparse", strings, 30_000) for strings in (True, False, False)]
     assert to_lists(tf_ops.sparse_cross_hashed(inputs)) == to_lists(tf.sparse.cross_hashed(inputs))

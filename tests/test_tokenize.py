@@ -68,6 +68,71 @@ def test_ill_formed_text_counts_as_in_unicode_decode(rng):
     )
 
 
+def test_each_kind_of_ill_formed_character_is_found_alone():
+    strings = [bytes([a, b]) + b"\x80" * n + b"z" for a in BYTES for b in BYTES for n in range(3)]
+    labels = np.zeros((len(strings), 5), np.int32)
+    assert to_lists(tf_ops.tokenize_from_labels(strings, labels)) == expected(strings, labels == 0)
+
+
+def check_with_exact_rows(rng, strings, dtype, force=True, unit="byte"):
+    """No row has a decision to spare, so each starts at another alignment."""
+    lengths = [len(reference.characters(string)) for string in strings]
+    splits = rng.random(sum(lengths)) < 0.3
+    if dtype.is_floating:
+        tokenize, decisions = tf_ops.tokenize_from_logits, np.stack([splits, ~splits], axis=1)
+    else:
+        tokenize, decisions = tf_ops.tokenize_from_labels, ~splits
+    result = tokenize(
+        strings,
+        tf.RaggedTensor.from_row_lengths(tf.cast(decisions, dtype), lengths),
+        force_split_at_break_character=force,
+        offset_unit=unit,
+    )
+    assert to_lists(result) == expected(
+        strings, np.split(splits, np.cumsum(lengths)[:-1]), force, unit
+    )
+
+
+@pytest.mark.parametrize("force", [True, False])
+@pytest.mark.parametrize("unit", ["byte", "char"])
+def test_each_kind_of_character_at_every_offset(rng, force, unit):
+    kinds = [c.encode() for c in [*" \x85\u1680\u2028\u3000é“あ😀", " " * 70, "\u3000" * 45]]
+    kinds += [b"\x80", b"\xe4\xb8", b"\xf0\x9f\x98", b"\xed\xa0\x80", b"\xbf" * 70]
+    ends = [b"", b"z", b"xyz"]
+    strings = [b"a" * n + kind + end for n in range(130) for kind in kinds for end in ends]
+    check_with_exact_rows(rng, strings, tf.int32, force, unit)
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64, tf.int32, tf.int64])
+def test_strings_of_every_length(rng, dtype):
+    check_with_exact_rows(rng, [(c * n).encode() for c in "aéก😀" for n in range(140)], dtype)
+    check_with_exact_rows(rng, random_strings(rng, 50, longest=400), dtype, force=False)
+    for length in range(1, 35):  # The decisions end within a vector.
+        check_with_exact_rows(rng, [b"a" * length], dtype)
+
+
+def test_tokens_of_every_length():
+    text = "".join(chr(33 + i % 90) for i in range(1100))
+    words = [text[:n].encode() for n in [*range(1, 70), 998, 999, 1000, 1100, *range(30, 0, -1)]]
+    joined = b" ".join(words)
+    result = tf_ops.tokenize_from_labels(joined, np.ones(len(joined), np.int32))
+    assert result.tokens.numpy().tolist() == words
+
+
+def test_a_fault_is_found_at_every_offset():
+    for place in range(135):
+        logits = np.zeros((135, 2), np.float32)
+        logits[place, place % 2] = np.nan
+        with refuses(f"logits[{place}] = "):
+            tf_ops.tokenize_from_logits("é" * 135, logits)
+        unread = tf_ops.tokenize_from_logits("é" * place + " " * (135 - place), logits)
+        assert unread.ends.numpy().tolist() == ([2 * place] if place else [])
+        with refuses(f"is not valid UTF-8 at byte {place} "):
+            tf_ops.tokenize_from_labels(b"a" * place + b"\xe4\xb8", [1] * 135, errors="strict")
+        with refuses(f"has {place + 1} characters, but labels covers only {place}"):
+            tf_ops.tokenize_from_labels("中" * (place + 1), np.ones(place, np.int32))
+
+
 def test_a_truncated_character_ends_with_the_string():
     result = tf_ops.tokenize_from_labels(b"abc\xe4\xb8", [0, 0, 0, 0])
     assert to_lists(result) == [[b"a", b"b", b"c", b"\xe4\xb8"], [0, 1, 2, 3], [1, 2, 3, 5]]

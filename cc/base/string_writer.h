@@ -18,8 +18,8 @@ class StringWriter {
   // Copies text(i) to string i, for each i in [begin, end) in turn. If all texts lie in one array,
   // giving its end lets the short ones be copied without a branch on their sizes.
   template <class Text>
-  void Write(int64_t begin, int64_t end, const Text& text,
-             const char* readable_end = nullptr) const {
+  [[gnu::always_inline]] void Write(int64_t begin, int64_t end, const Text& text,
+                                    const char* readable_end = nullptr) const {
     constexpr int64_t kBatch = 128;
     union Batch {
       Batch() {}  // Leaves the views uninitialised.

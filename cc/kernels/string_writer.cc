@@ -14,8 +14,9 @@ using tensorflow::tstring;
 // A tstring holds this many bytes within itself.
 constexpr size_t kShort = TF_TString_SmallCapacity;
 // Longer strings share an allocation with their neighbours, since malloc and free would cost more
-// than all the rest. A string that outlives them keeps that alive, so it stays small.
-constexpr size_t kMostSharedBytes = 1024;
+// than all the rest. A string that outlives them keeps that alive, so it stays small, and
+// within the sizes that malloc serves quickly.
+constexpr size_t kMostSharedBytes = 1000;
 
 using Owner = tstring::owner<std::unique_ptr<char[]>>;
 

@@ -10,10 +10,8 @@ constexpr int64_t kExactBelow = int64_t{1} << 53;
 
 double CrossesOf(const Columns& columns, int64_t row) {
   double count = 1;
-  for (const Column& column : columns) {
-    const int64_t length = column.rows.length(row);
-    count = length == 0 ? 0 : count * length;
-  }
+  // Kept finite, so that an empty column still makes it 0.
+  for (const Column& column : columns) count = std::min(count, 1e280) * column.rows.length(row);
   return count;
 }
 

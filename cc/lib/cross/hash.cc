@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <utility>
 
 #include "cc/lib/cross/cross.h"
+#include "cc/lib/cross/mix.h"
 #include "cc/lib/cross/modulus.h"
 #include "cc/lib/cross/walk.h"
 #include "cc/simd/targets.h"
@@ -15,18 +15,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tf_ops::HWY_NAMESPACE {
 namespace {
-
-// TensorFlow's FingerprintCat64(chain, value) equals Mix(chain ^ Premix(value)). Premix holds the
-// half of its multiplications that need be done only once for each value.
-constexpr uint64_t kMultiplier = 0xc6a4a7935bd1e995;
-
-uint64_t XorShift(uint64_t x) { return x ^ x >> 47; }
-
-uint64_t Premix(uint64_t value) {
-  return XorShift(value * kMultiplier) * kMultiplier ^ kMultiplier;
-}
-
-uint64_t Mix(uint64_t x) { return XorShift(XorShift(x * kMultiplier) * kMultiplier); }
 
 // The chains of this many crosses stay in L1.
 constexpr int64_t kBatch = 1024;
@@ -63,8 +51,9 @@ void HashRange(const Columns& columns, const Values& values, const Rows& crosses
   uint64_t* const combined = chains + most;
 
   for (; begin < end; begin += kBatch) {
+    const int64_t size = std::min(kBatch, end - begin);
     int64_t num_boxes = 0;
-    ForEachBox(columns, values, crosses, begin, std::min(begin + kBatch, end), boxes.data(),
+    ForEachBox(columns, values, crosses, begin, begin + size, boxes.data(),
                [&](Span* box) { return ++num_boxes, box + num_columns; });
     std::fill_n(prefixes, num_boxes, 1);
     std::fill_n(chains, num_boxes, hash.key);
@@ -78,30 +67,12 @@ void HashRange(const Columns& columns, const Values& values, const Rows& crosses
         from += count;
         prefixes[box] = count * span.count;
       }
-      const int64_t size = to - combined;
-      if (c + 1 < num_columns) {
-        for (int64_t i = 0; i < size; ++i) chains[i] = Mix(combined[i]);
-      } else {
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < size; ++i) out[begin + i] = bucket(Mix(combined[i]));
-      }
+      for (int64_t i = 0; i < to - combined; ++i) chains[i] = Mix(combined[i]);
     }
+    // A loop of its own, because Mix has a vector form and the high half of a product has none.
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < size; ++i) out[begin + i] = bucket(chains[i]);
   }
-}
-
-void HashAll(const Columns& columns, const Rows& crosses, const CrossHash& hash, int64_t* out,
-             const Workers& workers) {
-  const Values values(columns);
-  const Buffer<uint64_t> premixed(values.count() + kStride);
-  std::fill_n(&premixed[values.count()], kStride, 0);
-  values.ForEach(workers, /*integer_ns=*/1.5, /*string_ns=*/10,
-                 [&](const Column& column, int64_t i, int64_t value) {
-                   premixed[value] = Premix(column.strings ? hash.fingerprint(column.strings[i])
-                                                           : column.integers[i]);
-                 });
-  ParallelFor(workers, crosses.num_values(), /*item_ns=*/3, [&](int64_t begin, int64_t end) {
-    HashRange(columns, values, crosses, premixed.data(), hash, begin, end, out);
-  });
 }
 
 }  // namespace
@@ -111,11 +82,22 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tf_ops {
 
-HWY_EXPORT(HashAll);
+HWY_EXPORT(HashRange);
 
 void HashCrosses(const Columns& columns, const Rows& crosses, const CrossHash& hash, int64_t* out,
                  const Workers& workers) {
-  HWY_DYNAMIC_DISPATCH(HashAll)(columns, crosses, hash, out, workers);
+  using HWY_NAMESPACE::kStride;
+  const Values values(columns);
+  const Buffer<uint64_t> premixed(values.count() + kStride);
+  std::fill_n(&premixed[values.count()], kStride, 0);
+  const auto premix = [&, to = premixed.data()](const Column& column, int64_t i, int64_t value) {
+    to[value] = Premix(column.strings ? hash.fingerprint(column.strings[i]) : column.integers[i]);
+  };
+  values.ForEach(workers, /*integer_ns=*/1.5, /*string_ns=*/10, premix);
+  ParallelFor(workers, crosses.num_values(), /*item_ns=*/3, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(HashRange)(columns, values, crosses, premixed.data(), hash, begin, end,
+                                    out);
+  });
 }
 
 }  // namespace tf_ops
