@@ -9,7 +9,7 @@ import tensorflow as tf
 # A dense, ragged or sparse tensor, or anything that converts to one.
 TensorLike = Any
 
-_INT64 = np.iinfo(np.int64)
+_TENSOR_TYPES = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
 
 
 def choice(name: str, value: Any, choices: Sequence[str]) -> str:
@@ -24,8 +24,9 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def integer(name: str, value: Any, least: int = _INT64.min, most: int = _INT64.max) -> int:
-    known = tf.get_static_value(value) if tf.is_tensor(value) else value
+def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:
+    is_tensor = not isinstance(value, int) and tf.is_tensor(value)  # The second test is slow.
+    known = tf.get_static_value(value) if is_tensor else value
     known = known[()] if isinstance(known, np.ndarray) else known
     if isinstance(known, bool) or not isinstance(known, int | np.integer):
         raise TypeError(f"{name} must be an integer, but is {value!r}")
@@ -40,7 +41,7 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
 
     Python lists carry no dtype: empty ones get `like`, and so do numbers if `like` is a float.
     """
-    if isinstance(value, tf.Tensor | tf.RaggedTensor | tf.SparseTensor):
+    if isinstance(value, _TENSOR_TYPES):
         return value
     untyped = like is not None and not hasattr(value, "dtype")
     hint = like if like is not None and untyped and like.is_floating else None
@@ -131,8 +132,16 @@ def check_layout(name: str, x: TensorLike, *layouts: str) -> None:
         raise TypeError(f"{name} must be {' or '.join(layouts)}, but is {layout(x)}")
 
 
+def rank_of(x: TensorLike) -> int | None:
+    """`x.shape.rank`. A ragged tensor takes ten times as long to work out its whole shape."""
+    if not isinstance(x, tf.RaggedTensor):
+        return x.shape.rank
+    inner = rank_of(x.values)
+    return None if inner is None else inner + 1
+
+
 def check_rank(name: str, x: TensorLike, *ranks: int) -> None:
-    if x.shape.rank not in (None, *ranks):
+    if rank_of(x) not in (None, *ranks):
         wanted = " or ".join(map(str, ranks))
         raise ValueError(f"{name} must have rank {wanted}, but has shape {x.shape}")
 

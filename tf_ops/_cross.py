@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_ops import _arguments, _inputs
@@ -15,6 +16,7 @@ tf.no_gradient("TfOpsCrossHashed")
 
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
 _DEFAULT_SEPARATOR = "_X_"
+_KERNEL_TYPES = frozenset((tf.string, tf.int32, tf.int64))
 
 
 @op_function
@@ -95,15 +97,25 @@ def checked_hash_key(hash_key: int | None) -> int:
 
 def _column(name: str, value: TensorLike) -> TensorLike:
     x = _arguments.tensor(name, value, tf.string)
-    _arguments.check_rank(name, x, *((1, 2) if _arguments.layout(x) == "dense" else (2,)))
-    if x.dtype.is_integer or x.dtype.is_bool:
-        x = x if x.dtype == tf.int32 else _arguments.cast(x, tf.int64)
-    elif x.dtype != tf.string:
+    is_dense = isinstance(x, tf.Tensor)
+    if _arguments.rank_of(x) != 2:
+        _arguments.check_rank(name, x, *((1, 2) if is_dense else (2,)))
+        x = x if is_dense else _inputs.with_known_rank(x, 2)
+    if x.dtype in _KERNEL_TYPES:
+        return x
+    if not (x.dtype.is_integer or x.dtype.is_bool):
         raise TypeError(
             f"{name} must hold strings or integers, but has dtype {x.dtype.name}; "
             "put floats into buckets first, for example with keras.layers.Discretization"
         )
-    return x if _arguments.layout(x) == "dense" else _inputs.with_known_rank(x, 2)
+    return _arguments.cast(x, tf.int64)
+
+
+def _known_rows(x: TensorLike) -> int | None:
+    if isinstance(x, tf.RaggedTensor):
+        splits = x.row_splits.shape[0]
+        return None if splits is None else splits - 1
+    return x.shape[0] if x.shape.rank else None
 
 
 def _columns(inputs: Sequence[TensorLike], dense_last: bool = False) -> dict[str, Any]:
@@ -113,7 +125,7 @@ def _columns(inputs: Sequence[TensorLike], dense_last: bool = False) -> dict[str
     if not inputs:
         raise ValueError("inputs must have at least one column, but is empty")
     columns = {f"inputs[{i}]": _column(f"inputs[{i}]", x) for i, x in enumerate(inputs)}
-    sizes = {name: x.shape[0] for name, x in columns.items() if x.shape.rank}
+    sizes = {name: _known_rows(x) for name, x in columns.items()}
     if len(set(sizes.values()) - {None}) > 1:
         raise ValueError(f"inputs must all have the same number of rows, but have {sizes}")
 
@@ -129,7 +141,10 @@ def _columns(inputs: Sequence[TensorLike], dense_last: bool = False) -> dict[str
 
 
 def _join(columns: dict[str, Any], separator: TensorLike, name: str | None) -> Any:
-    separator = _arguments.dense("separator", _arguments.strings("separator", separator), 0)
+    if isinstance(separator, str) and separator.isascii():
+        separator = np.array(separator.encode(), object)  # The op converts an array most quickly.
+    else:
+        separator = _arguments.dense("separator", _arguments.strings("separator", separator), 0)
     return ops.tf_ops_cross(**columns, separator=separator, name=name)
 
 
@@ -141,7 +156,6 @@ def _hash(columns: dict[str, Any], num_buckets: int, hash_key: int, name: str | 
 def _sparse(values: tf.Tensor, splits: tf.Tensor) -> tf.SparseTensor:
     indices, dense_shape = ops.tf_ops_row_splits_to_sparse(splits)
     if not tf.executing_eagerly() and splits.shape[0] is not None:
-        dense_shape = tf.stack(
-            [splits.shape[0] - 1, dense_shape[1]]
-        )  # Keeps the static batch size.
+        # Keeps the static batch size.
+        dense_shape = tf.stack([splits.shape[0] - 1, dense_shape[1]])
     return tf.SparseTensor(indices, values, dense_shape)

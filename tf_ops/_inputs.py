@@ -1,12 +1,13 @@
 """Dense, ragged or sparse tensors to the values and row splits that kernels read, and back."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_ops import _arguments
-from tf_ops._arguments import TensorLike, flat_values, with_flat_values
+from tf_ops._arguments import TensorLike, flat_values, rank_of, with_flat_values
 from tf_ops._library import ops
 
 for _op in ("TfOpsSparseToRowSplits", "TfOpsRowSplitsToSparse", "TfOpsMatchLayout"):
@@ -21,7 +22,8 @@ class Rows(NamedTuple):
 
 def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
     """Views `x` as rows of items, which are its last `item_rank` axes. No values are copied."""
-    if x.shape.rank is not None and x.shape.rank <= item_rank:
+    rank = rank_of(x)
+    if rank is not None and rank <= item_rank:
         raise ValueError(f"{name} must have rank {item_rank + 1} or more, but has shape {x.shape}")
     if isinstance(x, tf.SparseTensor):
         splits = ops.tf_ops_sparse_to_row_splits(x.indices, x.dense_shape, argument=name)
@@ -39,7 +41,8 @@ def values_name(x: TensorLike, item_rank: int = 0) -> str:
     """The attribute that an error must index, if a kernel's row and place do not index `x`."""
     if isinstance(x, tf.SparseTensor):
         return "values"
-    return "flat_values" if isinstance(x, tf.RaggedTensor) and x.shape.rank > item_rank + 2 else ""
+    nested = isinstance(x, tf.RaggedTensor) and (rank_of(x) or 0) > item_rank + 2
+    return "flat_values" if nested else ""
 
 
 def splits_type(x: TensorLike) -> tf.DType:
@@ -49,6 +52,13 @@ def splits_type(x: TensorLike) -> tf.DType:
 
 def ragged(values: tf.Tensor, splits: tf.Tensor) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
+
+
+def ragged_results(outputs: Sequence[tf.Tensor], like: TensorLike, rank: int) -> list[TensorLike]:
+    """Arranges the outputs of an op: several flat values, and then the row splits of them all."""
+    first, *others, splits = outputs
+    matrix = ragged(first, splits)
+    return [arrange(x, like, rank) for x in (matrix, *map(matrix.with_values, others))]
 
 
 def arrange(result: TensorLike, like: TensorLike, rank: int) -> TensorLike:
@@ -79,7 +89,7 @@ def _size(x: TensorLike, axis: int) -> Any:
 
 def with_known_rank(x: TensorLike, rank: int) -> TensorLike:
     """Where the rank of `x` is not known while tracing, assumes `rank` and checks it later."""
-    if x.shape.rank is not None:
+    if rank_of(x) is not None:
         return x
     if isinstance(x, tf.RaggedTensor):
         return x.with_flat_values(with_known_rank(x.flat_values, max(1, rank - x.ragged_rank)))

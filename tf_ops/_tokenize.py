@@ -136,11 +136,19 @@ def _decisions(kind: str, given: TensorLike, strings: TensorLike) -> TensorLike:
 
 def _options(force_split: TensorLike, offset_unit: str, errors: str) -> dict[str, Any]:
     force = "force_split_at_break_character"
+    if not isinstance(force_split, bool):  # The op converts that more quickly.
+        force_split = _arguments.dense(force, _arguments.booleans(force, force_split), 0)
     return {
-        force: _arguments.dense(force, _arguments.booleans(force, force_split), 0),
+        force: force_split,
         "offset_unit": _arguments.choice("offset_unit", offset_unit, ("byte", "char")),
         "errors": _arguments.choice("errors", errors, ("keep", "strict")),
     }
+
+
+def _starts_with(shape: tf.TensorShape, outer: tf.TensorShape, more_axes: int) -> bool:
+    """Whether `shape` may be `outer` followed by `more_axes`. Both ranks are known."""
+    sizes = zip(shape.as_list(), outer.as_list(), strict=False)
+    return shape.rank == outer.rank + more_axes and all(a == b or None in (a, b) for a, b in sizes)
 
 
 def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: Any) -> Tokens:
@@ -149,15 +157,13 @@ def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: 
     _arguments.check_layout("strings", strings, "dense", "ragged")
     decisions = _decisions(kind, decisions, strings)
     item_rank = int(kind == "logits")
-    known_rank = decisions.shape.rank
+    known_rank = _arguments.rank_of(decisions)
     strings = _inputs.with_known_rank(
         strings, max(0, known_rank - item_rank - 1) if known_rank else 1
     )
     rank = strings.shape.rank
     decisions = _inputs.with_known_rank(decisions, rank + 1 + item_rank)
-    if decisions.shape.rank != rank + 1 + item_rank or not (
-        decisions.shape[:rank].is_compatible_with(strings.shape)
-    ):
+    if not _starts_with(decisions.shape, strings.shape, 1 + item_rank):
         raise ValueError(
             f"{kind} must have the shape of strings, {strings.shape}, followed by "
             f"{'(characters, 2)' if item_rank else 'characters'}, but has shape {decisions.shape}"
@@ -169,11 +175,11 @@ def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: 
         given, wanted = (_inputs.outer_splits(x, rank) for x in (decisions, strings))
         message = f"{kind} must have a row for each of strings, but {kind}"
         flat_strings = _inputs.match_splits(message, given, wanted, tf.reshape(flat_strings, [-1]))
-    *flat, splits = getattr(ops, f"tf_ops_tokenize_from_{kind}")(
+    outputs = getattr(ops, f"tf_ops_tokenize_from_{kind}")(
         flat_strings,
         *_inputs.rows(kind, decisions, item_rank),
         out_splits_type=_inputs.splits_type(strings),
         values_name=_inputs.values_name(decisions, item_rank),
         **options,
     )
-    return Tokens(*(_inputs.arrange(_inputs.ragged(v, splits), strings, rank) for v in flat))
+    return Tokens(*_inputs.ragged_results(outputs, strings, rank))

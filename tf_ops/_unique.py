@@ -12,6 +12,11 @@ from tf_ops._symbolic import op_function
 tf.no_gradient("TfOpsUnique")
 tf.no_gradient("TfOpsUniquePerRow")
 
+_COMPARABLE = frozenset(
+    (tf.bool, tf.string, tf.float16, tf.bfloat16, tf.float32, tf.float64)
+    + (tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64)
+)
+
 
 class Unique(NamedTuple):
     y: tf.Tensor
@@ -103,17 +108,15 @@ def unique_per_row(x: TensorLike, name: str | None = None) -> UniquePerRow:
     ([[4, 2], [], [5]], [[2, 1], [], [1]])
     """
     x = _inputs.with_known_rank(_comparable(x), 2)
-    *flat, splits = ops.tf_ops_unique_per_row(
+    outputs = ops.tf_ops_unique_per_row(
         *_inputs.rows("x", x), out_splits_type=_inputs.splits_type(x), name=name
     )
-    rank = x.shape.rank - 1
-    return UniquePerRow(*(_inputs.arrange(_inputs.ragged(v, splits), x, rank) for v in flat))
+    return UniquePerRow(*_inputs.ragged_results(outputs, x, x.shape.rank - 1))
 
 
 def _comparable(x: TensorLike) -> TensorLike:
     x = _arguments.tensor("x", x)
-    floats = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
-    if not (x.dtype.is_integer or x.dtype in (*floats, tf.bool, tf.string)):
+    if x.dtype not in _COMPARABLE:
         raise TypeError(
             f"x must hold integers, floats, booleans or strings, but has dtype {x.dtype.name}"
         )
