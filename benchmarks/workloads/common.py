@@ -19,7 +19,9 @@ Workload = Callable[[np.random.Generator, bool], Iterator[Contender]]
 def graph(
     library: str, way: str, function: Callable[..., Any], batches: Any, **options: Any
 ) -> Contender:
-    return Contender(library, way, tf.function(function), batches, **options)
+    # As inside a model. Called directly, tf.function would bind every default of `function` anew.
+    traced = tf.function(lambda *arguments: function(*arguments))
+    return Contender(library, way, traced, batches, **options)
 
 
 def skewed(rng: np.random.Generator, keys: int, shape: tuple[int, ...]) -> np.ndarray:

@@ -58,21 +58,6 @@ class Strings {
   std::string_view (*get_)(const void*, int64_t) = nullptr;
 };
 
-// An array of empty strings to fill. Threads may fill different elements at once.
-class OutputStrings {
- public:
-  using Allocator = char* (*)(void* data, int64_t i, size_t size);
-
-  OutputStrings(void* data, Allocator allocate) : data_(data), allocate_(allocate) {}
-
-  // Gives string `i` its size and returns its bytes, for the caller to write.
-  char* Allocate(int64_t i, size_t size) const { return allocate_(data_, i, size); }
-
- private:
-  void* data_;
-  Allocator allocate_;
-};
-
 }  // namespace tf_ops
 
 #endif  // TF_OPS_BASE_VIEWS_H_

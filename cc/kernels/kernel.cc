@@ -47,14 +47,6 @@ Integers IntegersOf(const Tensor& tensor) {
 
 Strings StringsOf(const Tensor& tensor) { return Strings(DataOf<tsl::tstring>(tensor)); }
 
-OutputStrings OutputStringsOf(Tensor& tensor) {
-  return OutputStrings(tensor.data(), [](void* strings, int64_t i, size_t size) {
-    tsl::tstring& string = static_cast<tsl::tstring*>(strings)[i];
-    string.resize_uninitialized(size);
-    return string.mdata();
-  });
-}
-
 FloatType FloatTypeOf(const Tensor& tensor) {
   switch (tensor.dtype()) {
     case tensorflow::DT_HALF:

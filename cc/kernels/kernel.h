@@ -26,7 +26,6 @@ Status CheckShape(std::string_view name, const Tensor& tensor, const Shape& shap
 // Each requires a tensor of a fitting dtype.
 Integers IntegersOf(const Tensor& tensor);
 Strings StringsOf(const Tensor& tensor);
-OutputStrings OutputStringsOf(Tensor& tensor);
 FloatType FloatTypeOf(const Tensor& tensor);
 
 // Unlike Tensor::flat, this does not abort on a slice that is not aligned.

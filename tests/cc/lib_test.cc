@@ -82,7 +82,8 @@ void ACollisionBringsNewKeys() {
   const std::string strings[] = {"a", "b", "a"};
   Items items;
   items.count = 3, items.strings = Strings(strings);
-  EXPECT(SameItem(items, 0, 2) && !SameItem(items, 0, 1));
+  EXPECT(Confirm(items, 0, 3, [](int64_t i) { return i % 2; }));
+  EXPECT(!Confirm(items, 0, 3, [](int64_t) { return 0; }));
   std::set<uint64_t> keys_of_a;
   const Status status = WithKeys(items, BackwardWorkers(1), [&](const uint64_t* keys) {
     EXPECT(keys[0] == keys[2]);
@@ -91,6 +92,22 @@ void ACollisionBringsNewKeys() {
   });
   EXPECT(status.ok());
   EXPECT(!WithKeys(items, BackwardWorkers(1), [](const uint64_t*) { return false; }).ok());
+}
+
+// No hash collides in a test, so only here does a comparison ever fail.
+void ItemsThatDifferInOneByteAreToldApart() {
+  for (int size = 1; size < 40; ++size) {
+    for (int changed = 0; changed < size; ++changed) {
+      std::string strings[] = {std::string(size, 'a'), std::string(size, 'a')};
+      strings[1][changed] = 'b';
+      const std::string bytes = strings[0] + strings[1];
+      Items texts, runs;
+      texts.count = runs.count = 2, texts.strings = Strings(strings);
+      runs.numbers = bytes.data(), runs.number_bytes = 1, runs.inner = size;
+      const Match match = {1, 0};
+      EXPECT(!AllEqual(texts, &match, 1) && !AllEqual(runs, &match, 1));
+    }
+  }
 }
 
 void TransposeSortsIdsOfAnyWidth() {
@@ -127,7 +144,8 @@ int main() {
   using namespace tf_ops;
   int passed = 0, failed = 0;
   for (auto test : {ModulusEqualsTheOperator, EveryRowIsVisitedOnce, UniqueIsTheSameOnManyThreads,
-                    ACollisionBringsNewKeys, TransposeSortsIdsOfAnyWidth}) {
+                    ACollisionBringsNewKeys, ItemsThatDifferInOneByteAreToldApart,
+                    TransposeSortsIdsOfAnyWidth}) {
     failures = 0;
     test();
     ++(failures ? failed : passed);
