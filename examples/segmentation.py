@@ -1,7 +1,7 @@
 """A character model that finds the words in text without spaces.
 
 It tags each character as the Beginning, Middle or End of a word, or as a Single-character word.
-The exported model decodes those tags under constraints, and goes from raw strings to tokens.
+A CRF keeps those tags in a legal order. The exported model goes from raw strings to tokens.
 """
 
 import argparse
@@ -19,15 +19,6 @@ import tf_ops
 Sentences = list[list[str]]
 
 B, M, E, S = range(4)
-# [from, to], with the start as the last row and the end as the last column.
-ALLOWED = [
-    # B  M  E  S  end
-    [0, 1, 1, 0, 0],  # B
-    [0, 1, 1, 0, 0],  # M
-    [1, 0, 0, 1, 1],  # E
-    [1, 0, 0, 1, 1],  # S
-    [1, 0, 0, 1, 0],  # start
-]
 BINS = 2**17
 # Steps added past the convolutions' reach, so that no result depends on the rest of its batch.
 PADDING = 5
@@ -55,7 +46,7 @@ def universal_ner(path: str) -> Sentences:
 
 
 class Characters(keras.layers.Layer):
-    """Strings `[B]` to lengths, and ids `[B, T, 2]` for each character and pair of characters."""
+    """Strings `[B]` to a mask, and ids `[B, T, 2]` for each character and pair of characters."""
 
     def call(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         characters = tf.strings.unicode_decode(text, "UTF-8")
@@ -63,13 +54,14 @@ class Characters(keras.layers.Layer):
         before, here = tf.reshape(codes[:, :-1], [-1]), tf.reshape(codes[:, 1:], [-1])
         ids = [tf_ops.cross_hashed(columns, BINS).values for columns in ([here], [before, here])]
         shape = [tf.shape(codes)[0], tf.shape(codes)[1] - 1, 2]
-        return characters.row_lengths(), tf.reshape(tf.stack(ids, axis=1), shape)
+        mask = tf.sequence_mask(characters.row_lengths(), shape[1])
+        return mask, tf.reshape(tf.stack(ids, axis=1), shape)
 
 
 def build_models() -> tuple[keras.Model, keras.Model]:
-    """One model that gives scores, to train, and one around it that gives tokens."""
+    """One model that gives tags, to train, and one around it that gives tokens."""
     text = keras.Input((), dtype="string", name="text")
-    lengths, ids = Characters()(text)
+    mask, ids = Characters()(text)
     x = tf_ops.layers.EmbeddingBag(BINS, 32)(ids)
     for _ in range(2):
         x = keras.layers.Conv1D(96, 5, padding="same", activation="relu")(
@@ -77,28 +69,24 @@ def build_models() -> tuple[keras.Model, keras.Model]:
         )
     scores = keras.layers.Dense(4)(x)
 
-    tags = tf_ops.layers.ConstrainedDecoder(ALLOWED)(scores, lengths)
+    allowed = tf_ops.tagging.allowed_transitions(["B", "M", "E", "S"], "BMES")
+    tagger = tf_ops.models.CRFTagger(keras.Model(text, (scores, mask)), allowed_transitions=allowed)
+    tags = tagger(text)
     # B is 0 and starts a word, as S does. A -1, for no path, stays and makes the tokenizer raise.
     labels = keras.ops.where(keras.ops.equal(tags, S), B, tags)
     tokens = tf_ops.tokenize_from_labels(text, labels).tokens
-    return keras.Model(text, scores), keras.Model(text, tokens)
+    return tagger, keras.Model(text, tokens)
 
 
 def batches(sentences: Sentences) -> tf.data.Dataset:
     def tags(word: str) -> list[int]:
         return [S] if len(word) == 1 else [B, *[M] * (len(word) - 2), E]
 
-    def pad(text: tf.Tensor, tags: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return text, tf.pad(tags.to_tensor(-1), [[0, 0], [0, PADDING]], constant_values=-1)
-
     texts = ["".join(words) for words in sentences]
     flat_tags = [tag for words in sentences for word in words for tag in tags(word)]
     all_tags = tf.RaggedTensor.from_row_lengths(flat_tags, list(map(len, texts)))
     return (
-        tf.data.Dataset.from_tensor_slices((texts, all_tags))
-        .shuffle(len(texts))
-        .ragged_batch(32)
-        .map(pad)
+        tf.data.Dataset.from_tensor_slices((texts, all_tags)).shuffle(len(texts)).ragged_batch(32)
     )
 
 
@@ -128,10 +116,9 @@ def main() -> None:
     train, test = (train, universal_ner(args.test)) if args.test else (train[:cut], train[cut:])
 
     keras.utils.set_random_seed(args.seed)
-    scorer, segmenter = build_models()
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
-    scorer.compile(keras.optimizers.Adam(3e-3), loss)
-    scorer.fit(batches(train), epochs=args.epochs or (6 if args.train else 2), shuffle=False)
+    tagger, segmenter = build_models()
+    tagger.compile(keras.optimizers.Adam(3e-3))
+    tagger.fit(batches(train), epochs=args.epochs or (6 if args.train else 2), shuffle=False)
 
     tokens = segmenter(tf.constant(["".join(words) for words in test])).to_list()
     found = [[token.decode() for token in row] for row in tokens]

@@ -14,6 +14,8 @@ SCORES = tf.constant(np.random.default_rng(0).random((3, 4, 2), np.float32))
 RAGGED_SCORES = tf.RaggedTensor.from_tensor(SCORES, [4, 2, 0])
 LABELS = tf.constant([[0, 1, 1, 1], [1, 1, 0, 0], [0, 0, 0, 0]])
 ALLOWED = [[True, False, True], [True, True, True], [True, True, True]]
+TRANSITIONS = np.float32([[0.5, -1], [2, 0]])
+RAGGED_LABELS = tf.RaggedTensor.from_tensor(LABELS, [4, 2, 0])
 
 
 def bag(ids, weights=None):
@@ -22,6 +24,16 @@ def bag(ids, weights=None):
 
 def viterbi(scores, lengths=None):
     return tf_ops.viterbi_constrained_sequence(scores, lengths, ALLOWED)
+
+
+def crf(function, *last):
+    return lambda *x: function(
+        *x, TRANSITIONS, *last, allowed_transitions=ALLOWED if len(x) == 1 else None
+    )
+
+
+def spans(tags):
+    return tf_ops.tagging.spans(tags, ["B-X", "I-X"])
 
 
 # name: (function, arguments, the static shape of its first result)
@@ -45,6 +57,18 @@ CASES = {
     "dense viterbi": (viterbi, [SCORES, tf.constant([4, 1, 0])], [3, None]),
     "ragged viterbi": (viterbi, [RAGGED_SCORES], [3, None]),
     "greedy": (tf_ops.greedy_constrained_sequence, [SCORES], [3, None]),
+    "dense log_likelihood": (crf(tf_ops.crf.log_likelihood), [SCORES, LABELS], [3]),
+    "ragged log_likelihood": (crf(tf_ops.crf.log_likelihood), [RAGGED_SCORES, RAGGED_LABELS], [3]),
+    "partial": (crf(tf_ops.crf.partial_log_likelihood), [RAGGED_SCORES, RAGGED_SCORES > 0.2], [3]),
+    "log_partition": (crf(tf_ops.crf.log_partition), [SCORES], [3]),
+    "dense marginals": (crf(tf_ops.crf.marginals), [SCORES], [3, 4, 2]),
+    "ragged marginals": (crf(tf_ops.crf.marginals), [RAGGED_SCORES], [3, None, 2]),
+    "dense decode": (crf(tf_ops.crf.decode), [SCORES], [3, 4]),
+    "ragged decode": (crf(tf_ops.crf.decode), [RAGGED_SCORES], [3, None]),
+    "dense decode_top_k": (crf(tf_ops.crf.decode_top_k, 2), [SCORES], [3, 2, 4]),
+    "ragged decode_top_k": (crf(tf_ops.crf.decode_top_k, 2), [RAGGED_SCORES], [3, 2, None]),
+    "dense spans": (spans, [LABELS], [3, None]),
+    "ragged spans": (spans, [RAGGED_LABELS], [3, None]),
 }
 
 

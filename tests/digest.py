@@ -26,6 +26,17 @@ def results():
     for log_space in (False, True):
         for decode in (tf_ops.viterbi_constrained_sequence, tf_ops.greedy_constrained_sequence):
             yield decode(scores, None, weights > 0.2, weights, log_space, True)
+    tags, lengths = rng.integers(21, size=(200, 50)), rng.integers(51, size=200)
+    for scale in (1, 300):  # The larger one needs log space.
+        x, w = tf.Variable(scores * scale), tf.Variable(weights * scale)
+        for function in (
+            lambda x, w, **k: tf_ops.crf.log_likelihood(x, tags, w, **k),
+            tf_ops.crf.marginals,
+        ):
+            with tf.GradientTape() as tape:
+                result = function(x, w, lengths=lengths)
+            yield result, tape.gradient(result, [x, w], result)
+        yield tf_ops.crf.decode_top_k(x, w, 3, lengths=lengths)
     yield tf_ops.tokenize_from_logits(["中a" * 10] * 10_000, rng.random((10_000, 21, 2)))[1:]
 
 

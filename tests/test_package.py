@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 
@@ -21,10 +22,12 @@ def test_the_self_check_prints_the_build_facts():
     assert list(info) == ["tensorflow", "compiler", "simd", "simd_targets"]
     assert report.pop("tensorflow") == info["tensorflow"] == tf.__version__
     assert report.pop("simd") in report.pop("simd_targets").split()
-    assert list(report.values()) == [info["compiler"], *["ok"] * 5]
+    assert list(report.values()) == [info["compiler"], *["ok"] * 6]
 
 
-@pytest.mark.parametrize("module", [tf_ops, tf_ops.layers])
+@pytest.mark.parametrize(
+    "module", [tf_ops, *filter(inspect.ismodule, map(vars(tf_ops).get, tf_ops.__all__))]
+)
 def test_nothing_is_public_by_accident(module):
     assert {name for name in vars(module) if not name.startswith("_")} == set(module.__all__)
 

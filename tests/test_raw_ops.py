@@ -27,6 +27,13 @@ DECODE = {
     "allowed_transitions": [np.ones((3, 3), bool)],
     "transition_weights": [np.ones((2, 2), np.float32)],
 }
+CRF = {
+    **DECODE,
+    "transitions": np.ones((3, 3), np.float32),
+    "allowed_tags": [np.ones((3, 2), bool)],
+}
+del CRF["transition_weights"]
+TARGET = {"tags": [np.int64([0, 1, 0])], "normalize": True}
 
 # A valid call of each op.
 CALLS = [
@@ -56,6 +63,15 @@ CALLS = [
     ("tokenize_from_labels", {**TEXT, "labels": IDS}),
     ("constrained_decode", DECODE),
     ("constrained_decode", {**DECODE, "method": "greedy", "use_log_space": False, "packed": False}),
+    ("crf_score", {**CRF, **TARGET}),
+    ("crf_score_grad", {**CRF, **TARGET, "gradient": np.ones(2, np.float32)}),
+    ("crf_marginals", CRF),
+    ("crf_marginals_grad", {**CRF, "gradient": CRF["scores"]}),
+    ("crf_decode", {**CRF, "k": [np.array(3)]}),
+    (
+        "tag_spans",
+        {"tags": IDS, "row_splits": [SPLITS], "roles": np.full(5, 15), "types": np.zeros(5, int)},
+    ),
 ]
 
 SHAPES = [(), (0,), (1,), (7,), (0, 0), (2, 0), (0, 2), (2, 2), (2, 3, 2), (1, 1, 1, 1)]

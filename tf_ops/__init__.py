@@ -3,7 +3,7 @@
 Importing the package registers every op, gradient and Keras class, so saved models load.
 """
 
-from tf_ops import layers, optimizers
+from tf_ops import addons, crf, layers, metrics, models, optimizers, tagging
 from tf_ops._build_facts import build_info
 from tf_ops._cross import cross, cross_hashed, sparse_cross, sparse_cross_hashed
 from tf_ops._decode import greedy_constrained_sequence, viterbi_constrained_sequence
@@ -22,7 +22,9 @@ __all__ = [
     "QuantizedTable",
     "SplitMergeFromLogitsTokenizer",
     "SplitMergeTokenizer",
+    "addons",
     "build_info",
+    "crf",
     "cross",
     "cross_hashed",
     "embedding_bag",
@@ -30,10 +32,13 @@ __all__ = [
     "greedy_constrained_sequence",
     "grouped_embedding_bag",
     "layers",
+    "metrics",
+    "models",
     "optimizers",
     "quantize_table",
     "sparse_cross",
     "sparse_cross_hashed",
+    "tagging",
     "tokenize_from_labels",
     "tokenize_from_logits",
     "unique",

@@ -36,6 +36,10 @@ def _checks() -> dict[str, tuple[Callable[[], Any], Any]]:
             ).to_list(),
             [[1, 1]],
         ),
+        "crf": (
+            lambda: tf_ops.crf.marginals(tf.zeros([1, 2]), tf.zeros([2, 2])).numpy().tolist(),
+            [[0.5, 0.5]],
+        ),
     }
 
 

@@ -4,15 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _arguments, _inputs
+from tf_ops import _arguments, _inputs, _sequences
 from tf_ops._arguments import TensorLike
 from tf_ops._library import ops
 from tf_ops._symbolic import op_function
 
 tf.no_gradient("TfOpsConstrainedDecode")
-
-# By how much a matrix may exceed the number of states, for each value of `start_and_end`.
-_EXTRA_STATES = {"yes": (1,), "no": (0,), "by_shape": (0, 1)}
 
 
 @op_function
@@ -87,7 +84,7 @@ def _paths(
     flags: tuple[bool, bool],
     name: str | None,
 ) -> tf.RaggedTensor:
-    scores = checked_scores(scores)
+    scores = _sequences.checked_scores(scores)
     tags, splits = decode(
         scores,
         None if isinstance(scores, tf.RaggedTensor) else lengths,
@@ -102,22 +99,10 @@ def _paths(
     return _inputs.ragged(tags, splits)
 
 
-def checked_scores(given: TensorLike) -> TensorLike:
-    scores = _arguments.floats("scores", given)
-    empty = _arguments.empty_lists_shape(given, scores, 3)
-    if empty is not None:
-        return tf.zeros(empty, scores.dtype)
-    _arguments.check_layout("scores", scores, "dense", "ragged")
-    _arguments.check_rank("scores", scores, 2, 3)
-    if isinstance(scores, tf.RaggedTensor):
-        return _inputs.with_dense_last_axis("scores", _inputs.with_known_rank(scores, 3))
-    return scores
-
-
 def decode(
     scores: TensorLike,
     lengths: TensorLike,
-    flat_mask: tf.Tensor | None,
+    mask: TensorLike,
     allowed: TensorLike,
     weights: TensorLike,
     *,
@@ -126,36 +111,16 @@ def decode(
     **attributes: Any,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Runs the op on `checked_scores`."""
-    if lengths is not None:
-        lengths = _arguments.integers(lengths_name, lengths)
-        _arguments.dense(lengths_name, lengths, 0, 1)
-        if scores.shape.rank == 3 and lengths.shape.rank == 1:
-            _arguments.check_shape(lengths_name, lengths, scores.shape[:1])
-    if allowed is not None:
-        allowed = _arguments.booleans("allowed_transitions", allowed)
-        _check_matrix("allowed_transitions", allowed, scores, start_and_end)
     if weights is not None:
         weights = _arguments.floats("transition_weights", weights, scores.dtype)
-        _check_matrix("transition_weights", weights, scores, start_and_end)
-    optional = ([] if x is None else [x] for x in (lengths, flat_mask, allowed, weights))
+        _sequences.checked_matrix("transition_weights", weights, scores, start_and_end)
     return ops.tf_ops_constrained_decode(
         *_inputs.rows("scores", scores, 1),
-        *optional,
+        _sequences.lengths(lengths_name, lengths, scores),
+        _sequences.mask(mask, scores),
+        _sequences.allowed_transitions(allowed, scores, start_and_end),
+        [] if weights is None else [weights],
         start_and_end=start_and_end,
         lengths_name=lengths_name,
         **attributes,
     )
-
-
-def _check_matrix(name: str, matrix: TensorLike, scores: TensorLike, start_and_end: str) -> None:
-    shape = _arguments.dense(name, matrix).shape
-    states = scores.shape[-1] if scores.shape.rank else None
-    if not states or not shape.num_elements():  # Unknown until the kernel runs, or none at all.
-        return
-    fitting = [(states + extra,) * 2 for extra in _EXTRA_STATES[start_and_end]]
-    if tuple(shape) not in fitting:
-        setting = f" with use_start_and_end_states={start_and_end == 'yes'}"
-        raise ValueError(
-            f"{name} has shape {shape}, but {states} states need {' or '.join(map(str, fitting))}"
-            + ("" if start_and_end == "by_shape" else setting)
-        )

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_ops._signature import with_named_tensors
 from tf_ops._symbolic import OpLayer, type_spec
+from tf_ops._tagger import CRFTagger
 
 
 def export(
@@ -40,6 +41,8 @@ def export(
 
 
 def _declared_inputs(model: keras.Model) -> Any:
+    if isinstance(model, CRFTagger):
+        return _declared_inputs(model.encoder)
     if not isinstance(model, keras.Sequential):
         return model.input if isinstance(model, keras.Function) else None
     if not getattr(model, "inputs", None):

@@ -59,6 +59,11 @@ def set_keras_mask(tensor: Any, mask: Any) -> None:
     tensor._keras_mask = mask
 
 
+def mark_higher_as_better(metric: keras.metrics.Metric) -> None:
+    """Without this, `EarlyStopping` and its like cannot choose their mode for a metric."""
+    metric._direction = "up"
+
+
 def needs_gradient(op: tf.Operation, index: int) -> bool:
     """Whether the tape wants the gradient of an input. Eagerly, nothing prunes unused work."""
     return index not in (getattr(op, "skip_input_indices", None) or ())

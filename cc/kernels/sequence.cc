@@ -1,20 +1,40 @@
 #include "cc/kernels/kernel.h"
+#include "cc/lib/sequence/crf.h"
 #include "cc/lib/sequence/decode.h"
+#include "cc/lib/sequence/spans.h"
+#include "cc/lib/sequence/top_paths.h"
 
 namespace tf_ops {
 namespace {
 
+Shape StepsOf(const Tensor& scores) {
+  Shape steps = ShapeOf(scores);
+  steps.pop_back();
+  return steps;
+}
+
+template <class T>
+Status AllocateData(const Call& call, int output, const Shape& shape, T** data) {
+  Tensor* tensor = nullptr;
+  TF_OPS_TRY(call.Allocate(output, shape, &tensor));
+  *data = DataOf<T>(*tensor);
+  return {};
+}
+
+Status OptionalInput(const Call& call, std::string_view name, const Shape& shape,
+                     const Tensor** tensor) {
+  TF_OPS_TRY(call.OptionalInput(name, tensor));
+  return *tensor ? CheckShape(name, **tensor, shape) : Status();
+}
+
 Status ViewSequences(const Call& call, const Tensor& scores, std::string_view lengths_name,
                      Sequences* sequences) {
   if (scores.dims() != 2 && scores.dims() != 3) {
-    return InvalidArgument(
-        "scores must be [batch, steps, states] or [steps, states], but has "
-        "shape ",
-        ToString(ShapeOf(scores)));
+    return InvalidArgument("scores must be [batch, steps, states] or [steps, states], ",
+                           "but has shape ", ToString(ShapeOf(scores)));
   }
   TF_OPS_TRY(call.InputRows("scores", scores, /*item_rank=*/1, &sequences->rows));
-  Shape steps = ShapeOf(scores);
-  steps.pop_back();
+  const Shape steps = StepsOf(scores);
   // Steps with no states take no memory, so there may be more of them than could be visited.
   const double tag_bytes = static_cast<double>(sequences->rows.num_values()) * sizeof(int32_t);
   if (!FitsInMemory(tag_bytes))
@@ -22,16 +42,73 @@ Status ViewSequences(const Call& call, const Tensor& scores, std::string_view le
 
   const Tensor *lengths = nullptr, *mask = nullptr;
   TF_OPS_TRY(call.OptionalInput("lengths", &lengths));
-  TF_OPS_TRY(call.OptionalInput("mask", &mask));
-  if (mask) {
-    TF_OPS_TRY(CheckShape("mask", *mask, steps));
-    sequences->mask = DataOf<bool>(*mask);
-  }
+  TF_OPS_TRY(OptionalInput(call, "mask", steps, &mask));
+  if (mask) sequences->mask = DataOf<bool>(*mask);
   if (lengths) {
     if (lengths->dims() > 0) TF_OPS_TRY(CheckRank(lengths_name, *lengths, 1));
     sequences->lengths = IntegersOf(*lengths);
   }
   return sequences->CheckLengths(lengths_name);
+}
+
+// `start_and_end` is the attribute of that name. A null `tensor` leaves the matrix empty.
+template <class T>
+Status ViewMatrix(std::string_view name, const Tensor* tensor, int64_t states,
+                  std::string_view start_and_end, SquareMatrix<T>* matrix) {
+  if (tensor == nullptr) return {};
+  const Shape shape = ShapeOf(*tensor), plain = {states, states},
+              bounded = {states + 1, states + 1};
+  const bool may_be_plain = start_and_end != "yes", may_be_bounded = start_and_end != "no";
+  if (!(may_be_plain && shape == plain) && !(may_be_bounded && shape == bounded)) {
+    return InvalidArgument(name, " has shape ", ToString(shape), ", but ", states, " states need ",
+                           ToString(plain), " without start and end states, or ", ToString(bounded),
+                           " with them",
+                           may_be_plain != may_be_bounded ? " (use_start_and_end_states)" : "");
+  }
+  *matrix = {DataOf<T>(*tensor), shape[0]};
+  return {};
+}
+
+// An empty matrix means none.
+Status OptionalMatrix(const Call& call, std::string_view name, const Tensor** tensor) {
+  TF_OPS_TRY(call.OptionalInput(name, tensor));
+  if (*tensor && (*tensor)->NumElements() == 0) *tensor = nullptr;
+  return {};
+}
+
+// In what the decoders and the CRF differ, when they read a batch.
+struct Conventions {
+  std::string weights_name;
+  std::string lengths_name = "lengths";
+  std::string start_and_end = "by_shape";
+  Space space = Space::kLog;
+};
+
+template <class T>
+Status ViewBatch(const Call& call, const Tensor* weights_tensor, const Conventions& conventions,
+                 Batch<T>* batch) {
+  const Tensor& scores = call.Input("scores");
+  TF_OPS_TRY(ViewSequences(call, scores, conventions.lengths_name, &batch->sequences));
+  const int64_t states = scores.dim_size(scores.dims() - 1);
+  if (states > INT32_MAX) {
+    return InvalidArgument("scores has ", states, " states, more than int32 tags can name");
+  }
+  batch->scores = {DataOf<T>(scores), nullptr, states, scores.NumElements()};
+
+  // Empty lists give scores of shape [0, 0], which no matrix would fit.
+  if (states > 0 || batch->sequences.rows.num_values() > 0) {
+    const Tensor* allowed_tensor = nullptr;
+    TF_OPS_TRY(OptionalMatrix(call, "allowed_transitions", &allowed_tensor));
+    SquareMatrix<T> weights;
+    SquareMatrix<bool> allowed;
+    const std::string& start_and_end = conventions.start_and_end;
+    TF_OPS_TRY(
+        ViewMatrix(conventions.weights_name, weights_tensor, states, start_and_end, &weights));
+    TF_OPS_TRY(ViewMatrix("allowed_transitions", allowed_tensor, states, start_and_end, &allowed));
+    batch->transitions = Transitions<T>(states, weights, allowed, conventions.space);
+  }
+  batch->kept_splits = batch->sequences.KeptSplits();
+  return {};
 }
 
 class ConstrainedDecode final : public Kernel {
@@ -40,9 +117,9 @@ class ConstrainedDecode final : public Kernel {
       : Kernel(c),
         method_(Attribute<std::string>(c, "method") == "greedy" ? Method::kGreedy
                                                                 : Method::kViterbi),
-        space_(Attribute<bool>(c, "use_log_space") ? Space::kLog : Space::kProduct),
-        start_and_end_(Attribute<std::string>(c, "start_and_end")),
-        lengths_name_(Attribute<std::string>(c, "lengths_name")),
+        conventions_{"transition_weights", Attribute<std::string>(c, "lengths_name"),
+                     Attribute<std::string>(c, "start_and_end"),
+                     Attribute<bool>(c, "use_log_space") ? Space::kLog : Space::kProduct},
         packed_(Attribute<bool>(c, "packed")) {}
 
   Status Run(const Call& call) const override {
@@ -52,62 +129,183 @@ class ConstrainedDecode final : public Kernel {
  private:
   template <class T>
   Status RunAs(const Call& call) const {
-    const Tensor& scores = call.Input("scores");
-    Sequences sequences;
-    TF_OPS_TRY(ViewSequences(call, scores, lengths_name_, &sequences));
-    Shape shape = ShapeOf(scores);
-    const int64_t states = shape.back();
-    shape.pop_back();
-    if (states > INT32_MAX) {
-      return InvalidArgument("scores has ", states, " states, more than int32 tags can name");
-    }
+    const Tensor* weights = nullptr;
+    TF_OPS_TRY(OptionalMatrix(call, conventions_.weights_name, &weights));
+    Batch<T> batch;
+    TF_OPS_TRY(ViewBatch(call, weights, conventions_, &batch));
+    TF_OPS_TRY(batch.transitions.CheckWeights(conventions_.weights_name));
 
-    Transitions<T> transitions;
-    // Empty lists give scores of shape [0, 0], which no matrix would fit.
-    if (states > 0 || sequences.rows.num_values() > 0) {
-      SquareMatrix<T> weights;
-      SquareMatrix<bool> allowed;
-      TF_OPS_TRY(ViewMatrix(call, "transition_weights", states, &weights));
-      TF_OPS_TRY(ViewMatrix(call, "allowed_transitions", states, &allowed));
-      TF_OPS_TRY(transitions.Fold(states, weights, allowed, space_));
-    }
-
-    const Buffer<int64_t> splits = sequences.KeptSplits();
-    const Rows kept = Rows::Trusted(splits);
-    Tensor* tags = nullptr;
-    TF_OPS_TRY(call.Allocate(0, packed_ ? Shape{kept.num_values()} : shape, &tags));
-    TF_OPS_TRY(call.OutputSplits(1, splits));
-    return Decode(method_, DataOf<T>(scores), sequences, transitions, packed_ ? &kept : nullptr,
-                  DataOf<int32_t>(*tags), call.workers());
-  }
-
-  template <class T>
-  Status ViewMatrix(const Call& call, std::string_view name, int64_t states,
-                    SquareMatrix<T>* matrix) const {
-    const Tensor* tensor = nullptr;
-    TF_OPS_TRY(call.OptionalInput(name, &tensor));
-    if (tensor == nullptr || tensor->NumElements() == 0) return {};
-    const Shape shape = ShapeOf(*tensor), plain = {states, states},
-                bounded = {states + 1, states + 1};
-    const bool may_be_plain = start_and_end_ != "yes", may_be_bounded = start_and_end_ != "no";
-    if (!(may_be_plain && shape == plain) && !(may_be_bounded && shape == bounded)) {
-      return InvalidArgument(name, " has shape ", ToString(shape), ", but ", states,
-                             " states need ", ToString(plain), " without start and end states, or ",
-                             ToString(bounded), " with them",
-                             may_be_plain != may_be_bounded ? " (use_start_and_end_states)" : "");
-    }
-    *matrix = {DataOf<T>(*tensor), shape[0]};
-    return {};
+    const Shape kept = {batch.kept_splits[batch.kept_splits.size() - 1]};
+    int32_t* tags = nullptr;
+    TF_OPS_TRY(AllocateData(call, 0, packed_ ? kept : StepsOf(call.Input("scores")), &tags));
+    TF_OPS_TRY(call.OutputSplits(1, batch.kept_splits));
+    return Decode(method_, batch, packed_, tags, call.workers());
   }
 
   const Method method_;
-  const Space space_;
-  const std::string start_and_end_;
-  const std::string lengths_name_;
+  const Conventions conventions_;
   const bool packed_;
 };
 
+// Views the inputs that all ops of the CRF have, and calls Op::RunOn with them.
+template <class Op>
+class CrfKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  Status Run(const Call& call) const final {
+    return input_type(0) == tensorflow::DT_FLOAT ? RunAs<float>(call) : RunAs<double>(call);
+  }
+
+ private:
+  template <class T>
+  Status RunAs(const Call& call) const {
+    const Tensor &scores = call.Input("scores"), &transitions = call.Input("transitions");
+    TF_OPS_TRY(CheckRank("transitions", transitions, 2));
+    TF_OPS_TRY(CheckShape("transitions", transitions, Shape(2, transitions.dim_size(0))));
+    Batch<T> batch;
+    TF_OPS_TRY(ViewBatch(call, &transitions, {"transitions"}, &batch));
+    TF_OPS_TRY(batch.transitions.CheckWeights("transitions", std::numeric_limits<T>::max()));
+    if (batch.scores.states == 0 && batch.sequences.rows.num_values() > 0) {
+      return InvalidArgument("scores must have a state, but has shape ", ToString(ShapeOf(scores)));
+    }
+    const Tensor* allowed_tags = nullptr;
+    TF_OPS_TRY(OptionalInput(call, "allowed_tags", ShapeOf(scores), &allowed_tags));
+    if (allowed_tags) batch.scores.allowed = DataOf<bool>(*allowed_tags);
+    return static_cast<const Op*>(this)->RunOn(call, batch);
+  }
+};
+
+Status ViewTarget(const Call& call, bool normalize, Target* target) {
+  const Tensor* tags = nullptr;
+  TF_OPS_TRY(OptionalInput(call, "tags", StepsOf(call.Input("scores")), &tags));
+  if (tags) target->tags = IntegersOf(*tags);
+  target->normalize = normalize;
+  return {};
+}
+
+// Checks that the input "gradient" has `shape`, and allocates the two outputs.
+template <class T>
+Status PrepareGradients(const Call& call, const Shape& shape, CrfGradients<T>* gradients) {
+  TF_OPS_TRY(CheckShape("gradient", call.Input("gradient"), shape));
+  const Shape transitions = ShapeOf(call.Input("transitions"));
+  gradients->size = transitions[0];
+  TF_OPS_TRY(AllocateData(call, 0, ShapeOf(call.Input("scores")), &gradients->scores));
+  return AllocateData(call, 1, transitions, &gradients->transitions);
+}
+
+struct Score final : CrfKernel<Score> {
+  explicit Score(OpKernelConstruction* c)
+      : CrfKernel(c), normalize(Attribute<bool>(c, "normalize")) {}
+
+  template <class T>
+  Status RunOn(const Call& call, Batch<T>& batch) const {
+    Target target;
+    TF_OPS_TRY(ViewTarget(call, normalize, &target));
+    T* out = nullptr;
+    TF_OPS_TRY(AllocateData(call, 0, batch.sequences.rows.outer(), &out));
+    return CrfScore(batch, target, out, call.workers());
+  }
+
+  const bool normalize;
+};
+
+struct ScoreGrad final : CrfKernel<ScoreGrad> {
+  explicit ScoreGrad(OpKernelConstruction* c)
+      : CrfKernel(c), normalize(Attribute<bool>(c, "normalize")) {}
+
+  template <class T>
+  Status RunOn(const Call& call, Batch<T>& batch) const {
+    Target target;
+    TF_OPS_TRY(ViewTarget(call, normalize, &target));
+    CrfGradients<T> out;
+    TF_OPS_TRY(PrepareGradients(call, batch.sequences.rows.outer(), &out));
+    return CrfScoreGradients(batch, target, DataOf<T>(call.Input("gradient")), out, call.workers());
+  }
+
+  const bool normalize;
+};
+
+struct Marginals final : CrfKernel<Marginals> {
+  using CrfKernel::CrfKernel;
+
+  template <class T>
+  Status RunOn(const Call& call, Batch<T>& batch) const {
+    T* out = nullptr;
+    TF_OPS_TRY(AllocateData(call, 0, ShapeOf(call.Input("scores")), &out));
+    CrfMarginals(batch, out, call.workers());
+    return {};
+  }
+};
+
+struct MarginalsGrad final : CrfKernel<MarginalsGrad> {
+  using CrfKernel::CrfKernel;
+
+  template <class T>
+  Status RunOn(const Call& call, Batch<T>& batch) const {
+    CrfGradients<T> out;
+    TF_OPS_TRY(PrepareGradients(call, ShapeOf(call.Input("scores")), &out));
+    CrfMarginalsGradients(batch, DataOf<T>(call.Input("gradient")), out, call.workers());
+    return {};
+  }
+};
+
+struct BestPaths final : CrfKernel<BestPaths> {
+  using CrfKernel::CrfKernel;
+
+  template <class T>
+  Status RunOn(const Call& call, Batch<T>& batch) const {
+    const Rows& rows = batch.sequences.rows;
+    Shape tags_shape = StepsOf(call.Input("scores")), scores_shape = rows.outer();
+    const Tensor* k_tensor = nullptr;
+    TF_OPS_TRY(OptionalInput(call, "k", {}, &k_tensor));
+    const int64_t k = k_tensor ? IntegersOf(*k_tensor)[0] : 1;
+    if (k < 0 || k > INT32_MAX)
+      return InvalidArgument("k = ", k, " is not in [0, ", INT32_MAX, "]");
+    if (k_tensor) {
+      scores_shape.push_back(k);
+      tags_shape.insert(tags_shape.end() - 1, k);
+    }
+    int32_t* tags = nullptr;
+    T* scores = nullptr;
+    TF_OPS_TRY(AllocateData(call, 0, tags_shape, &tags));
+    TF_OPS_TRY(AllocateData(call, 1, scores_shape, &scores));
+    return TopPaths(batch, k, tags, scores, call.workers());
+  }
+};
+
+class TagSpans final : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  Status Run(const Call& call) const override {
+    const Tensor &tags = call.Input("tags"), &roles = call.Input("roles"),
+                 &types = call.Input("types");
+    Rows rows;
+    TF_OPS_TRY(call.InputRows("tags", tags, /*item_rank=*/0, &rows));
+    TF_OPS_TRY(CheckRank("roles", roles, 1));
+    TF_OPS_TRY(CheckShape("types", types, ShapeOf(roles)));
+    std::vector<Span> spans;
+    Buffer<int64_t> splits;
+    TF_OPS_TRY(
+        FindSpans(IntegersOf(tags), rows, {IntegersOf(roles), IntegersOf(types)}, &spans, &splits));
+    int output = 0;
+    for (const auto field : {&Span::start, &Span::end, &Span::type}) {
+      int64_t* out = nullptr;
+      TF_OPS_TRY(AllocateData(call, output++, {static_cast<int64_t>(spans.size())}, &out));
+      for (const Span& span : spans) *out++ = span.*field;
+    }
+    return call.OutputSplits(output, splits);
+  }
+};
+
 TF_OPS_REGISTER_KERNEL("TfOpsConstrainedDecode", ConstrainedDecode);
+TF_OPS_REGISTER_KERNEL("TfOpsCrfScore", Score);
+TF_OPS_REGISTER_KERNEL("TfOpsCrfScoreGrad", ScoreGrad);
+TF_OPS_REGISTER_KERNEL("TfOpsCrfMarginals", Marginals);
+TF_OPS_REGISTER_KERNEL("TfOpsCrfMarginalsGrad", MarginalsGrad);
+TF_OPS_REGISTER_KERNEL("TfOpsCrfDecode", BestPaths);
+TF_OPS_REGISTER_KERNEL("TfOpsTagSpans", TagSpans);
 
 }  // namespace
 }  // namespace tf_ops

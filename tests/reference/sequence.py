@@ -1,5 +1,6 @@
 """Decoders for one sequence, in log space. Matrices are [S + 1, S + 1], with -inf for forbidden."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -18,13 +19,15 @@ def _last_argmax(values):
     return len(values) - 1 - np.argmax(values[::-1], axis=0)
 
 
+def path_score(scores, matrix, path):
+    steps, states = scores.shape
+    whole = [states, *path, states]
+    return scores[range(steps), list(path)].sum(dtype=float) + matrix[whole[:-1], whole[1:]].sum()
+
+
 def by_enumeration(scores, matrix):
     steps, states = scores.shape
-
-    def total(path):
-        whole = [states, *path, states]
-        return scores[range(steps), list(path)].sum() + matrix[whole[:-1], whole[1:]].sum()
-
+    total = functools.partial(path_score, scores, matrix)
     best = max(itertools.product(range(states), repeat=steps), key=lambda p: (total(p), p[::-1]))
     return list(best) if total(best) > -np.inf else [-1] * steps
 

@@ -1,12 +1,12 @@
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from tf_ops import _arguments, _decode, _inputs, _internals
+from tf_ops import _arguments, _decode, _internals, _sequences
 from tf_ops._arguments import TensorLike
 from tf_ops._symbolic import OpLayer
+from tf_ops.layers._masks import given_or_keras_mask
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -41,27 +41,18 @@ class ConstrainedDecoder(OpLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.method = _arguments.choice("method", method, ("viterbi", "greedy"))
-        self.allowed_transitions = self.transition_weights = None
-        with tf.init_scope():
-            if allowed_transitions is not None:
-                allowed = _arguments.booleans("allowed_transitions", allowed_transitions)
-                self.allowed_transitions = _square("allowed_transitions", allowed)
-            if transition_weights is not None:
-                weights = _arguments.floats("transition_weights", transition_weights, tf.float64)
-                self.transition_weights = _square("transition_weights", weights)
+        self.allowed_transitions = _sequences.stored_matrix(
+            "allowed_transitions", allowed_transitions, tf.bool
+        )
+        self.transition_weights = _sequences.stored_matrix(
+            "transition_weights", transition_weights, tf.float64
+        )
 
     def call(
         self, scores: TensorLike, lengths: TensorLike = None, mask: TensorLike = None
     ) -> TensorLike:
-        mask = _internals.keras_mask(scores) if mask is None else mask
-        scores = _decode.checked_scores(scores)
-        if mask is not None:
-            mask = _arguments.booleans("mask", mask)
-            _arguments.check_layout("mask", mask, _arguments.layout(scores))
-            _arguments.check_shape("mask", mask, scores.shape[:-1])
-            if isinstance(mask, tf.RaggedTensor):
-                message = "mask must have the layout of scores, but mask.row_splits"
-                mask = _inputs.match(message, mask.row_splits, scores.row_splits, mask.values)
+        mask = given_or_keras_mask(mask, scores)
+        scores = _sequences.checked_scores(scores)
         tags, _ = _decode.decode(
             scores,
             lengths,
@@ -89,10 +80,3 @@ class ConstrainedDecoder(OpLayer):
             "transition_weights": None if weights is None else weights.tolist(),
             "method": self.method,
         }
-
-
-def _square(name: str, matrix: TensorLike) -> Any:
-    array = np.array(_arguments.dense(name, matrix))
-    if array.size and (array.ndim != 2 or array.shape[0] != array.shape[1]):
-        raise ValueError(f"{name} must be a square matrix, but has shape {array.shape}")
-    return array if array.size else None

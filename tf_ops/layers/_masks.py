@@ -1,4 +1,4 @@
-"""Keras masks, for the layers that give ragged results."""
+"""How the layers read Keras masks."""
 
 import tensorflow as tf
 
@@ -12,3 +12,9 @@ def without_masked(x: TensorLike) -> TensorLike:
     if mask is None or _arguments.layout(x) == "sparse" or not mask.shape.rank == x.shape.rank > 1:
         return x
     return tf.ragged.boolean_mask(x, _arguments.booleans("mask", mask))
+
+
+def given_or_keras_mask(mask: TensorLike, x: TensorLike) -> TensorLike:
+    """`mask`, or else the Keras mask of `x`, as booleans. None if there is neither."""
+    mask = _internals.keras_mask(x) if mask is None else mask
+    return None if mask is None else _arguments.booleans("mask", mask)

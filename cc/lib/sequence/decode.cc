@@ -1,25 +1,21 @@
 #include "cc/lib/sequence/decode.h"
 
 #include <algorithm>
-#include <atomic>
 
-#include "cc/lib/sequence/path.h"
+#include "cc/lib/sequence/paths.h"
 
 namespace tf_ops {
 namespace {
 
 template <class T>
-Status FindNegativeScore(const T* scores, const Sequences& sequences, int64_t states) {
-  Buffer<int64_t> steps;
-  for (int64_t row = 0; row < sequences.rows.count(); ++row) {
-    const int64_t length = sequences.KeptSteps(row, steps.Reserve(sequences.rows.length(row)));
-    for (int64_t t = 0; t < length; ++t) {
-      const T* step = scores + steps[t] * states;
-      const T* negative = std::find_if(step, step + states, [](T score) { return score < 0; });
-      if (negative == step + states) continue;
-      Shape position = sequences.rows.Locate(steps[t]);
-      position.push_back(negative - step);
-      return InvalidArgument("scores", ToString(position), " = ", *negative,
+Status FindNegativeScore(const Batch<T>& batch, const Sequence& sequence) {
+  for (int64_t t = 0; t < sequence.length; ++t) {
+    for (int64_t state = 0; state < batch.scores.states; ++state) {
+      const T score = batch.scores.At(sequence.steps[t], state);
+      if (!(score < 0)) continue;
+      Shape position = batch.sequences.rows.Locate(sequence.steps[t]);
+      position.push_back(state);
+      return InvalidArgument("scores", ToString(position), " = ", score,
                              " must not be negative in product space; for logits or "
                              "log-probabilities, pass use_log_space=True");
     }
@@ -30,45 +26,46 @@ Status FindNegativeScore(const T* scores, const Sequences& sequences, int64_t st
 }  // namespace
 
 template <class T>
-Status Decode(Method method, const T* scores, const Sequences& sequences,
-              Transitions<T>& transitions, const Rows* packed, int32_t* tags,
-              const Workers& workers) {
-  const Rows& rows = sequences.rows;
-  const int64_t states = transitions.states();
-  if (states == 0 || !packed) {
-    std::fill_n(tags, (packed ? *packed : rows).num_values(), kNoState);
-    if (states == 0) return {};
-  }
-  const bool viterbi = method == Method::kViterbi;
-  if (viterbi) transitions.Transpose();
+Status Decode(Method method, Batch<T>& batch, bool packed, int32_t* tags, const Workers& workers) {
+  const Rows kept = Rows::Trusted(batch.kept_splits);
+  const int64_t states = batch.scores.states;
+  const int64_t size = (packed ? kept : batch.sequences.rows).num_values();
+  const bool has_gaps = size > kept.num_values();
+  if (states == 0 || has_gaps) std::fill_n(tags, size, kNoState);
+  if (states == 0 || kept.num_values() == 0) return {};
 
-  const double sources = viterbi && !transitions.is_free() ? states : 4;
-  const double step_ns = 20 + sources * transitions.padded_states() / 32;
-  std::atomic<bool> ok = true;
-  ParallelForRows(workers, packed ? *packed : rows, step_ns, [&](int64_t begin, int64_t end) {
-    Buffer<int64_t> steps;
-    Buffer<int32_t> unpacked;
-    Buffer<T> scratch;
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t length = sequences.KeptSteps(row, steps.Reserve(rows.length(row)));
-      if (length == 0) continue;
-      const StepScores<T> row_scores{scores, steps.data(), length, states};
-      int32_t* path = packed ? tags + packed->start(row) : unpacked.Reserve(length);
-      if (!viterbi) {
-        GreedyPath(row_scores, transitions, path);
-      } else if (!ViterbiPath(row_scores, transitions, scratch, path)) {
-        ok = false;
-        return;
-      }
-      for (int64_t t = 0; !packed && t < length; ++t) tags[steps[t]] = path[t];
+  const bool viterbi = method == Method::kViterbi;
+  if (viterbi) {
+    batch.transitions.FoldRowsAndColumns(workers);
+  } else if (kept.num_values() > states) {  // Otherwise, folding a row for each step is less work.
+    batch.transitions.FoldRows(workers);
+  }
+
+  FirstError error;
+  const double step_ns = viterbi ? ViterbiStepNs(batch.transitions) : 6 + states * sizeof(T) / 20.0;
+  const Blocks blocks(batch.sequences, kept, step_ns, workers.count());
+  blocks.ForEachGroup(workers, [&](const Group& group, int64_t, Scratch& scratch) {
+    int32_t* paths[kGroupSize];
+    for (int i = 0; i < group.size; ++i) {
+      paths[i] =
+          has_gaps ? scratch.Take<int32_t>(group[i].length) : tags + kept.start(group[i].row);
+    }
+    Trellis<T> trellises[kGroupSize];
+    if (viterbi) {
+      ViterbiPaths(batch, group, Centring::kOff, scratch, paths, trellises);
+    } else {
+      GreedyPaths(batch, group, scratch, paths);
+    }
+    for (int i = 0; i < group.size; ++i) {
+      const Sequence& sequence = group[i];
+      if (trellises[i].has_negative) error.Check(sequence.row, FindNegativeScore(batch, sequence));
+      for (int64_t t = 0; has_gaps && t < sequence.length; ++t)
+        tags[sequence.steps[t]] = paths[i][t];
     }
   });
-  return ok ? Status() : FindNegativeScore(scores, sequences, states);
+  return error.status();
 }
 
-template Status Decode(Method, const float*, const Sequences&, Transitions<float>&, const Rows*,
-                       int32_t*, const Workers&);
-template Status Decode(Method, const double*, const Sequences&, Transitions<double>&, const Rows*,
-                       int32_t*, const Workers&);
+TF_OPS_FOR_FLOAT_AND_DOUBLE(Decode);
 
 }  // namespace tf_ops

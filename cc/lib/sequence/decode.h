@@ -4,12 +4,9 @@
 #include <cstdint>
 
 #include "cc/base/parallel.h"
-#include "cc/lib/sequence/sequences.h"
-#include "cc/lib/sequence/transitions.h"
+#include "cc/lib/sequence/batch.h"
 
 namespace tf_ops {
-
-constexpr int32_t kNoState = -1;
 
 enum class Method {
   // The best path from start to end. Without a legal one, or with a NaN score, the whole row is
@@ -20,14 +17,10 @@ enum class Method {
   kGreedy,
 };
 
-// Ties go to the highest state. `scores` is [steps, states], of float or double.
-//
-// With `packed`, the rows of Sequences::KeptSplits, `tags` has one entry for each step that counts.
-// If that is null it has one for every step, kNoState where the step does not count.
+// Ties go to the highest state. If `packed`, `tags` has one entry for each step that counts.
+// Otherwise it has one for every step, kNoState where the step does not count.
 template <class T>
-Status Decode(Method method, const T* scores, const Sequences& sequences,
-              Transitions<T>& transitions, const Rows* packed, int32_t* tags,
-              const Workers& workers);
+Status Decode(Method method, Batch<T>& batch, bool packed, int32_t* tags, const Workers& workers);
 
 }  // namespace tf_ops
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cc/lib/sequence/path.h"
+#include "cc/lib/sequence/paths.h"
 #include "cc/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,34 +20,50 @@ HWY_INLINE hn::Vec<D> Weigh(D d, hn::Vec<D> score, hn::Vec<D> weight) {
   return hn::IfThenElse(hn::Lt(weight, hn::Zero(d)), hn::NaN(d), hn::Mul(score, weight));
 }
 
+// `end` is null but for the last step.
 template <Space kSpace, class T>
-void GreedyIn(const StepScores<T>& scores, const Transitions<T>& transitions, int32_t* path) {
+HWY_INLINE int32_t NextState(const Scores<T>& scores, int64_t step, const T* weights,
+                             const T* end) {
   const hn::ScalableTag<T> d;
-  const int64_t states = scores.states;
-  const T* weights = transitions.start();
-  for (int64_t t = 0; t < scores.length; ++t) {
-    const T* step = scores[t];
-    const T* end = t == scores.length - 1 ? transitions.end() : nullptr;
-    auto nans = hn::MaskFalse(d);
-    const int32_t best = BestState(d, states, [&](int64_t state) {
-      const auto score = LoadScores(d, step, state, states);
-      nans = hn::Or(nans, hn::IsNaN(score));
-      const auto value = Weigh<kSpace>(d, score, hn::Load(d, weights + state));
-      return end ? Weigh<kSpace>(d, value, hn::Load(d, end + state)) : value;
-    });
-    if (best == kNoState || !hn::AllFalse(d, nans)) {
-      std::fill(path + t, path + scores.length, kNoState);
-      return;
+  auto nans = hn::MaskFalse(d);
+  const int32_t best = BestState(d, scores.states, [&](int64_t state) {
+    const auto score = LoadScores(d, scores, step, state);
+    nans = hn::Or(nans, hn::IsNaN(score));
+    const auto value = Weigh<kSpace>(d, score, hn::Load(d, weights + state));
+    return end ? Weigh<kSpace>(d, value, hn::Load(d, end + state)) : value;
+  });
+  return hn::AllFalse(d, nans) ? best : kNoState;
+}
+
+template <Space kSpace, class T>
+void GreedyIn(const Batch<T>& batch, const Group& group, Scratch& scratch, int32_t* const* paths) {
+  const Transitions<T>& transitions = batch.transitions;
+  const Scores<T> scores = batch.scores;
+  const Table<const T> from = transitions.from();
+  T* const row = transitions.has_rows() ? nullptr : scratch.Take<T>(transitions.padded_states());
+  const auto weights_after = [&](int32_t state) -> const T* {
+    if (row == nullptr) return from[state];
+    transitions.FoldRow(state, row);
+    return row;
+  };
+  for (int64_t t = 0; t < group.longest(); ++t) {
+    for (int i = 0, count = group.Reaching(t); i < count; ++i) {
+      int32_t* path = paths[i];
+      if (t > 0 && path[t - 1] == kNoState) {
+        path[t] = kNoState;
+        continue;
+      }
+      const T* weights = t == 0 ? transitions.start() : weights_after(path[t - 1]);
+      const T* end = t + 1 == group[i].length ? transitions.end() : nullptr;
+      path[t] = NextState<kSpace>(scores, group[i].steps[t], weights, end);
     }
-    path[t] = best;
-    weights = transitions.from(best);
   }
 }
 
 template <class T>
-void Greedy(const StepScores<T>& scores, const Transitions<T>& transitions, int32_t* path) {
-  if (transitions.space() == Space::kLog) return GreedyIn<Space::kLog>(scores, transitions, path);
-  GreedyIn<Space::kProduct>(scores, transitions, path);
+void Greedy(const Batch<T>& batch, const Group& group, Scratch& scratch, int32_t* const* paths) {
+  const bool log = batch.transitions.space() == Space::kLog;
+  (log ? GreedyIn<Space::kLog, T> : GreedyIn<Space::kProduct, T>)(batch, group, scratch, paths);
 }
 
 }  // namespace
@@ -58,12 +74,12 @@ HWY_AFTER_NAMESPACE();
 namespace tf_ops {
 
 template <class T>
-void GreedyPath(const StepScores<T>& scores, const Transitions<T>& transitions, int32_t* path) {
-  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Greedy<T>)(scores, transitions, path);
+void GreedyPaths(const Batch<T>& batch, const Group& group, Scratch& scratch,
+                 int32_t* const* paths) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Greedy<T>)(batch, group, scratch, paths);
 }
 
-template void GreedyPath(const StepScores<float>&, const Transitions<float>&, int32_t*);
-template void GreedyPath(const StepScores<double>&, const Transitions<double>&, int32_t*);
+TF_OPS_FOR_FLOAT_AND_DOUBLE(GreedyPaths);
 
 }  // namespace tf_ops
 #endif  // HWY_ONCE

@@ -1,6 +1,7 @@
 #include "cc/lib/sequence/sequences.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace tf_ops {
 
@@ -29,13 +30,12 @@ Buffer<int64_t> Sequences::KeptSplits() const {
   return splits;
 }
 
-int64_t Sequences::KeptSteps(int64_t row, int64_t* steps) const {
-  int64_t count = 0;
-  for (int64_t step = rows.start(row), end = step + Length(row); step < end; ++step) {
-    steps[count] = step;
-    count += mask == nullptr || mask[step];
+void Sequences::KeptSteps(int64_t row, int64_t count, int64_t* steps) const {
+  if (count == Length(row)) return std::iota(steps, steps + count, rows.start(row));
+  for (int64_t step = rows.start(row), found = 0; found < count; ++step) {
+    steps[found] = step;
+    found += mask[step];
   }
-  return count;
 }
 
 }  // namespace tf_ops

@@ -24,9 +24,8 @@ struct Sequences {
   // The row splits of the steps that count.
   Buffer<int64_t> KeptSplits() const;
 
-  // Writes the positions of a row's steps that count, and returns their number.
-  // `steps` has room for the whole row.
-  int64_t KeptSteps(int64_t row, int64_t* steps) const;
+  // Writes the positions of a row's steps that count, of which there are `count`.
+  void KeptSteps(int64_t row, int64_t count, int64_t* steps) const;
 
  private:
   int64_t Length(int64_t row) const { return lengths ? (*lengths)[row] : rows.length(row); }

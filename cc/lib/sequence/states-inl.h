@@ -8,18 +8,54 @@
 
 #include <limits>
 
-#include "cc/lib/sequence/decode.h"
+#include "cc/lib/sequence/batch.h"
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_ops::HWY_NAMESPACE {
 
-// The scores of the states from `state` on, and zeros past the last.
-template <class D>
-HWY_INLINE hn::Vec<D> LoadScores(D d, const hn::TFromD<D>* scores, int64_t state, int64_t states) {
-  const int64_t left = states - state;
-  return left >= static_cast<int64_t>(hn::Lanes(d)) ? hn::LoadU(d, scores + state)
-                                                    : hn::LoadN(d, scores + state, left);
+template <class T>
+constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+
+// `states`, rounded up to whole vectors.
+template <class T>
+HWY_INLINE int64_t Width(int64_t states) {
+  return (states + kLanes<T> - 1) & -kLanes<T>;
+}
+
+// A vector from `array`. Reading on into the next step is much faster than a partial load, which
+// only the very end of the array needs.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> LoadWithin(D d, const T* array, int64_t size, int64_t i) {
+  const int64_t left = size - i;
+  return HWY_LIKELY(left >= static_cast<int64_t>(hn::Lanes(d))) ? hn::LoadU(d, array + i)
+                                                                : hn::LoadN(d, array + i, left);
+}
+
+// The scores of the states from `state` on, and zeros past the last. NaN stays, even if forbidden.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> LoadScores(D d, const Scores<T>& scores, int64_t step, int64_t state) {
+  const int64_t i = step * scores.states + state, left = scores.states - state;
+  auto v = LoadWithin(d, scores.data, scores.size, i);
+  if (HWY_UNLIKELY(scores.allowed != nullptr)) {
+    const hn::RebindToUnsigned<D> du;
+    const auto* bytes = reinterpret_cast<const uint8_t*>(scores.allowed);
+    const auto allowed = LoadWithin(hn::Rebind<uint8_t, D>(), bytes, scores.size, i);
+    const auto forbidden = hn::RebindMask(d, hn::Eq(hn::PromoteTo(du, allowed), hn::Zero(du)));
+    v = hn::IfThenElse(hn::AndNot(hn::IsNaN(v), forbidden), hn::Set(d, -kInfinity<T>), v);
+  }
+  return left >= static_cast<int64_t>(hn::Lanes(d)) ? v
+                                                    : hn::IfThenElseZero(hn::FirstN(d, left), v);
+}
+
+// The greatest of `width` values, in every lane.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> Greatest(D d, const T* values, int64_t width) {
+  auto greatest = hn::Load(d, values);
+  for (int64_t s = hn::Lanes(d); s < width; s += hn::Lanes(d)) {
+    greatest = hn::Max(greatest, hn::Load(d, values + s));
+  }
+  return hn::MaxOfLanes(d, greatest);
 }
 
 // The highest state with the greatest value, where values(state) gives the vector from `state` on.

@@ -7,74 +7,108 @@ namespace tf_ops {
 namespace {
 
 template <class T>
-Status CheckWeights(int64_t states, SquareMatrix<T> weights, Space space) {
-  const T least = space == Space::kLog ? -std::numeric_limits<T>::infinity() : 0;
-  // From the start straight to the end is no transition: that corner is never read.
-  const int64_t used = weights.size * weights.size - (weights.size > states);
-  for (int64_t i = 0; i < used; ++i) {
-    const T weight = weights.data[i];
-    if (weight >= least) continue;
-    return InvalidArgument("transition_weights[", i / weights.size, ", ", i % weights.size,
-                           "] = ", weight,
-                           std::isnan(weight) ? " must be a number"
-                                              : " must not be negative in product space; for "
-                                                "logarithms, pass use_log_space=True");
-  }
-  return {};
+constexpr int64_t kPerCacheLine = 64 / sizeof(T);
+
+// +infinity would give NaN on meeting what is impossible.
+template <class T>
+T Finite(T weight) {
+  return weight < std::numeric_limits<T>::max() ? weight : std::numeric_limits<T>::max();
 }
 
 }  // namespace
 
 template <class T>
-Status Transitions<T>::Fold(int64_t states, SquareMatrix<T> weights, SquareMatrix<bool> allowed,
-                            Space space) {
-  TF_OPS_TRY(CheckWeights(states, weights, space));
-  constexpr int64_t kPerCacheLine = 64 / sizeof(T);
-  space_ = space;
-  states_ = states;
-  padded_ = (states + kPerCacheLine - 1) / kPerCacheLine * kPerCacheLine;
-  stride_ = weights.size == 0 && allowed.size == 0 ? 0 : padded_;
-  vectors_ = Buffer<T>(padded_ + (states + 1) * stride_);
-
-  const T impossible = Impossible<T>(space), neutral = space == Space::kLog ? 0 : 1;
-  // Fills a vector from the entries (from, to) + i * (from_step, to_step).
-  const auto fold = [&](T* out, int64_t from, int64_t to, int64_t from_step, int64_t to_step) {
-    const auto covers = [&](int64_t size) { return size > std::max(from, to); };
-    const bool weighted = covers(weights.size), constrained = covers(allowed.size);
-    for (int64_t i = 0; i < states; ++i) {
-      const int64_t row = from + i * from_step, column = to + i * to_step;
-      // +infinity would give NaN on meeting what is impossible.
-      const T weight = weighted ? std::min(weights.data[row * weights.size + column],
-                                           std::numeric_limits<T>::max())
-                                : neutral;
-      const T choices[] = {impossible, weight};  // Indexed, because a branch would mispredict.
-      out[i] = choices[!constrained || allowed.data[row * allowed.size + column]];
+void Transpose(Table<const T> matrix, int64_t size, T padding, Table<T> out,
+               const Workers& workers) {
+  // In square tiles, so that each cache line is fetched once.
+  constexpr int64_t kTile = kPerCacheLine<T>;
+  ParallelFor(workers, size, /*item_ns=*/size * 0.5, [&](int64_t begin, int64_t end) {
+    for (int64_t top = begin; top < end; top += kTile) {
+      for (int64_t left = 0; left < size; left += kTile) {
+        const int64_t bottom = std::min(top + kTile, end), right = std::min(left + kTile, size);
+        for (int64_t i = top; i < bottom; ++i) {
+          for (int64_t j = left; j < right; ++j) out[i][j] = matrix[j][i];
+        }
+      }
     }
-    std::fill(out + states, out + padded_, impossible);
-  };
-  fold(vectors_.data(), states, 0, 0, 1);
-  if (is_free()) return {};
-  fold(vectors_.data() + stride_, 0, states, 1, 0);
-  for (int64_t from = 0; from < states; ++from) {
-    fold(vectors_.data() + (2 + from) * stride_, from, 0, 0, 1);
-  }
-  return {};
+    for (int64_t i = begin; i < end; ++i) std::fill(out[i] + size, out[i + 1], padding);
+  });
 }
 
 template <class T>
-void Transitions<T>::Transpose() {
-  transposed_ = Buffer<T>(is_free() ? padded_ : states_ * padded_);
-  if (is_free()) {
-    std::copy_n(start(), padded_, transposed_.data());
-    return;
-  }
-  for (int64_t to = 0; to < states_; ++to) {
-    T* column = &transposed_[to * stride_];
-    for (int64_t state = 0; state < states_; ++state) column[state] = from(state)[to];
-    std::fill(column + states_, column + padded_, Impossible<T>(space_));
+Transitions<T>::Transitions(int64_t states, SquareMatrix<T> weights, SquareMatrix<bool> allowed,
+                            Space space)
+    : space_(space),
+      states_(states),
+      padded_((states + kPerCacheLine<T> - 1) / kPerCacheLine<T> * kPerCacheLine<T>),
+      weights_(weights),
+      allowed_(allowed),
+      start_(padded_) {
+  FoldRow(states, start_.data());
+  if (is_free()) return;
+  std::fill_n(end_.Reserve(padded_), padded_, Impossible<T>(space));
+  for (int64_t from = 0; from < states; ++from) {
+    if (Allows(from, states)) end_[from] = Finite(weights.At(from, states, neutral()));
   }
 }
 
+template <class T>
+Status Transitions<T>::CheckWeights(std::string_view name, T greatest) const {
+  const T least = space_ == Space::kLog ? -kInfinity<T> : 0;
+  const auto is_legal = [=](T weight) { return (weight >= least) & (weight <= greatest); };
+  // From the start straight to the end is no transition: that corner is never read.
+  const int64_t size = weights_.size, used = size * size - (size > states_);
+  int all_legal = 1;  // Without an early exit, this loop is vectorised.
+  for (int64_t i = 0; i < used; ++i) all_legal &= is_legal(weights_.data[i]);
+  if (all_legal) return {};
+
+  const int64_t i = std::find_if_not(weights_.data, weights_.data + used, is_legal) - weights_.data;
+  const T weight = weights_.data[i];
+  return InvalidArgument(name, "[", i / size, ", ", i % size, "] = ", weight,
+                         std::isnan(weight)  ? " must be a number"
+                         : weight > greatest ? " must be finite or -inf"
+                                             : " must not be negative in product space; for "
+                                               "logarithms, pass use_log_space=True");
+}
+
+template <class T>
+void Transitions<T>::FoldRow(int64_t from, T* __restrict out) const {
+  const T impossible = Impossible<T>(space_);
+  if (from < weights_.size) {
+    std::transform(weights_.data + from * weights_.size,
+                   weights_.data + from * weights_.size + states_, out, Finite<T>);
+  } else {
+    std::fill_n(out, states_, neutral());
+  }
+  if (from < allowed_.size) {
+    // Read as bytes, because compilers do not vectorise loads of bool.
+    const auto* allowed = reinterpret_cast<const uint8_t*>(allowed_.data + from * allowed_.size);
+    for (int64_t to = 0; to < states_; ++to) {
+      const T weight = out[to];
+      out[to] = allowed[to] ? weight : impossible;
+    }
+  }
+  std::fill(out + states_, out + padded_, impossible);
+}
+
+template <class T>
+void Transitions<T>::FoldRows(const Workers& workers) {
+  if (is_free()) return;
+  const Table<T> rows{from_.Reserve(states_ * padded_), padded_};
+  ParallelFor(workers, states_, /*item_ns=*/states_ * 0.3, [&](int64_t begin, int64_t end) {
+    for (int64_t from = begin; from < end; ++from) FoldRow(from, rows[from]);
+  });
+}
+
+template <class T>
+void Transitions<T>::FoldRowsAndColumns(const Workers& workers) {
+  if (is_free()) return;
+  FoldRows(workers);
+  Transpose(from(), states_, Impossible<T>(space_), {into_.Reserve(states_ * padded_), padded_},
+            workers);
+}
+
+TF_OPS_FOR_FLOAT_AND_DOUBLE(Transpose);
 template class Transitions<float>;
 template class Transitions<double>;
 

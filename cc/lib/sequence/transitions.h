@@ -3,19 +3,30 @@
 
 #include <cstdint>
 #include <limits>
+#include <string_view>
 
 #include "cc/base/memory.h"
+#include "cc/base/parallel.h"
 #include "cc/base/status.h"
+#include "cc/lib/sequence/scratch.h"
+
+// Instantiates a function template for both types of scores.
+#define TF_OPS_FOR_FLOAT_AND_DOUBLE(function)         \
+  template decltype(function<float>) function<float>; \
+  template decltype(function<double>) function<double>
 
 namespace tf_ops {
 
 // How the scores along a path combine: by adding or by multiplying.
 enum class Space { kLog, kProduct };
 
+template <class T>
+constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
 // The score of what cannot be. In product space it is negative, because zero is a legal score.
 template <class T>
 constexpr T Impossible(Space space) {
-  return space == Space::kLog ? -std::numeric_limits<T>::infinity() : -1;
+  return space == Space::kLog ? -kInfinity<T> : -1;
 }
 
 // A [size, size] matrix, indexed [from, to]. With one more than the states, its last row holds the
@@ -24,38 +35,60 @@ template <class T>
 struct SquareMatrix {
   const T* data = nullptr;
   int64_t size = 0;
+
+  T At(int64_t from, int64_t to, T otherwise) const {
+    return from < size && to < size ? data[from * size + to] : otherwise;
+  }
 };
+
+// Writes the transpose of a [size, size] matrix, and `padding` in the rest of each row.
+template <class T>
+void Transpose(Table<const T> matrix, int64_t size, T padding, Table<T> out,
+               const Workers& workers);
 
 // Weights and constraints folded into one set of vectors, each padded with Impossible to a whole
 // number of cache lines, so that the inner loops need neither a second matrix nor a tail.
 template <class T>
 class Transitions {
  public:
-  // The matrices have size 0, `states` or `states` + 1. Refuses NaN, and in product space
-  // negative weights.
-  Status Fold(int64_t states, SquareMatrix<T> weights, SquareMatrix<bool> allowed, Space space);
+  Transitions() = default;
+  // The matrices have size 0, `states` or `states` + 1, and must outlive this.
+  Transitions(int64_t states, SquareMatrix<T> weights, SquareMatrix<bool> allowed, Space space);
 
-  // Must be called before into().
-  void Transpose();
+  // Refuses NaN, weights above `greatest`, and in product space negative ones.
+  Status CheckWeights(std::string_view name, T greatest = kInfinity<T>) const;
 
   Space space() const { return space_; }
   int64_t states() const { return states_; }
   int64_t padded_states() const { return padded_; }
   // With no matrix at all, one neutral vector stands for every row and column.
-  bool is_free() const { return stride_ == 0; }
+  bool is_free() const { return weights_.size == 0 && allowed_.size == 0; }
+  // Here and in FoldRow, the state numbered states() is the start or the end.
+  bool Allows(int64_t from, int64_t to) const { return allowed_.At(from, to, true); }
 
-  const T* start() const { return vectors_.data(); }
-  const T* end() const { return vectors_.data() + stride_; }
-  const T* from(int64_t state) const { return vectors_.data() + (2 + state) * stride_; }
-  const T* into(int64_t state) const { return transposed_.data() + state * stride_; }
+  const T* start() const { return start_.data(); }
+  const T* end() const { return is_free() ? start() : end_.data(); }
+  void FoldRow(int64_t from, T* out) const;
+
+  // Each of these takes time in the square of the states, and so is made only on request.
+  void FoldRows(const Workers& workers);
+  Table<const T> from() const { return TableOf(from_); }
+  void FoldRowsAndColumns(const Workers& workers);
+  Table<const T> into() const { return TableOf(into_); }
+  bool has_rows() const { return from().data != nullptr; }
 
  private:
+  Table<const T> TableOf(const Buffer<T>& matrix) const {
+    return is_free() ? Table<const T>{start(), 0} : Table<const T>{matrix.data(), padded_};
+  }
+  T neutral() const { return space_ == Space::kLog ? 0 : 1; }
+
   Space space_ = Space::kLog;
   int64_t states_ = 0;
   int64_t padded_ = 0;
-  int64_t stride_ = 0;
-  Buffer<T> vectors_;
-  Buffer<T> transposed_;
+  SquareMatrix<T> weights_;
+  SquareMatrix<bool> allowed_;
+  Buffer<T> start_, end_, from_, into_;
 };
 
 }  // namespace tf_ops

@@ -1,168 +1,191 @@
 // The forward pass keeps only the best score of a path to each step and state: its inner loop is
 // an add and a max. The way back recomputes the best predecessor for the one state on the path.
 #include <algorithm>
+#include <cmath>
 
-#include "cc/lib/sequence/path.h"
+#include "cc/lib/sequence/paths.h"
 #include "cc/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cc/lib/sequence/viterbi.cc"
 #include "hwy/foreach_target.h"
 
-#include "cc/lib/sequence/states-inl.h"
+#include "cc/lib/sequence/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_ops::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileVectors = 8;
+template <Space kSpace>
+struct BestOf {
+  static constexpr int kSums = kSpace == Space::kLog ? 9 : 6;
+  template <class V>
+  static HWY_INLINE V Times(V a, V b) {
+    if constexpr (kSpace == Space::kLog) return hn::Add(a, b);
+    const hn::DFromV<V> d;
+    const auto impossible = hn::Lt(hn::Min(a, b), hn::Zero(d));
+    return hn::IfThenElse(impossible, hn::Set(d, Impossible<hn::TFromV<V>>(kSpace)), hn::Mul(a, b));
+  }
+  template <class V>
+  static HWY_INLINE V TimesPlus(V a, V b, V best) {
+    return hn::Max(best, Times(a, b));
+  }
+};
+
+// The best state from which to go on with `weights`. Ahead of a score of zero in product space,
+// all legal predecessors tie.
+template <Space kSpace, class T>
+HWY_INLINE int32_t Predecessor(const T* best, const T* weights, int64_t states,
+                               bool next_is_zero = false) {
+  const hn::ScalableTag<T> d;
+  return BestState(d, states, [&](int64_t s) {
+    const auto value = BestOf<kSpace>::Times(hn::Load(d, best + s), hn::Load(d, weights + s));
+    if constexpr (kSpace == Space::kLog) return value;
+    return hn::IfThenElse(hn::Lt(value, hn::Zero(d)), hn::NaN(d),
+                          next_is_zero ? hn::Zero(d) : value);
+  });
+}
 
 template <class T, Space kSpace>
-class Lattice {
+class Decoder {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr D d{};
-  static constexpr int64_t kLanes = hn::MaxLanes(D());
-  static constexpr T kImpossible = Impossible<T>(kSpace);
+  static constexpr T kLargest = std::numeric_limits<T>::max();
+  static constexpr int64_t kCentringInterval = 8;
 
  public:
-  Lattice(const StepScores<T>& scores, const Transitions<T>& transitions, Buffer<T>& scratch)
-      : scores_(scores),
-        transitions_(transitions),
-        states_(scores.states),
-        stride_(transitions.padded_states()),
-        best_(scratch.Reserve(scores.length * stride_)) {}
+  Decoder(const Batch<T>& batch, const Group& group, Trellis<T>* trellises)
+      : scores_(batch.scores),
+        transitions_(batch.transitions),
+        group_(group),
+        width_(Width<T>(scores_.states)),
+        trellises_(trellises) {}
 
-  bool Decode(int32_t* path) {
-    Forward();
-    if (negative_) return false;
-    if (nan_ || !Backward(path)) std::fill_n(path, scores_.length, kNoState);
-    return true;
+  void Forward(Centring centring, Scratch& scratch) const {
+    // The first step has a single source. So do all others where transitions are free, for then
+    // every state has the same best predecessor.
+    T only_sources[kGroupSize];
+    Product<T> arrivals{{transitions_.start(), 0}, /*depth=*/1, width_};
+    for (int i = 0; i < group_.size; ++i) {
+      trellises_[i] = {scratch.Take<T>(group_[i].length, width_)};
+      only_sources[i] = kSpace == Space::kLog ? 0 : 1;
+      arrivals.sources[i] = &only_sources[i];
+    }
+    const bool is_free = transitions_.is_free();
+    for (int64_t t = 0; t < group_.longest(); ++t) {
+      arrivals.rows = group_.Reaching(t);
+      for (int i = 0; i < arrivals.rows; ++i) arrivals.out[i] = trellises_[i].best[t];
+      Multiply<BestOf<kSpace>>(arrivals);
+      for (int i = 0; i < arrivals.rows; ++i) {
+        T* best = arrivals.out[i];
+        AddScores(group_[i].steps[t], best, trellises_[i]);
+        if constexpr (kSpace == Space::kProduct) {
+          Rescale(best);
+        } else if (centring == Centring::kOn && t % kCentringInterval == 0) {
+          Centre(best);
+        }
+        if (is_free) {
+          only_sources[i] = hn::GetLane(Greatest(d, best, width_));
+        } else {
+          arrivals.sources[i] = best;
+        }
+      }
+      if (t == 0 && !is_free)
+        arrivals.matrix = transitions_.from(), arrivals.depth = scores_.states;
+    }
+  }
+
+  void Backward(int32_t* const* paths) const {
+    const Table<const T> into = transitions_.into();
+    const T* weights[kGroupSize];
+    bool failed[kGroupSize], next_is_zero[kGroupSize] = {};
+    for (int i = 0; i < group_.size; ++i) {
+      weights[i] = transitions_.end();
+      failed[i] = trellises_[i].has_nan;
+    }
+    for (int64_t t = group_.longest() - 1; t >= 0; --t) {
+      for (int i = 0, count = group_.Reaching(t); i < count; ++i) {
+        const int32_t state =
+            Predecessor<kSpace>(trellises_[i].best[t], weights[i], scores_.states, next_is_zero[i]);
+        if (state == kNoState) {
+          failed[i] = true;
+          continue;
+        }
+        paths[i][t] = state;
+        weights[i] = into[state];
+        if constexpr (kSpace == Space::kProduct) {
+          next_is_zero[i] = scores_.At(group_[i].steps[t], state) == 0;
+        }
+      }
+    }
+    for (int i = 0; i < group_.size; ++i) {
+      if (failed[i]) std::fill_n(paths[i], group_[i].length, kNoState);
+    }
   }
 
  private:
-  static HWY_INLINE V Extend(V a, V b) {
-    if constexpr (kSpace == Space::kLog) return hn::Add(a, b);
-    const auto impossible = hn::Lt(hn::Min(a, b), hn::Zero(d));
-    return hn::IfThenElse(impossible, hn::Set(d, kImpossible), hn::Mul(a, b));
-  }
-
   // Keeps +infinity away from -infinity and from zero, with which it would give NaN.
-  static HWY_INLINE V Finite(V v) { return hn::Min(v, hn::Set(d, std::numeric_limits<T>::max())); }
+  static HWY_INLINE V Finite(V v) { return hn::Min(v, hn::Set(d, kLargest)); }
 
-  T* best(int64_t t) const { return best_ + t * stride_; }
-
-  T Greatest(const T* values) const {
-    V greatest = hn::Set(d, kImpossible);
-    for (int64_t s = 0; s < states_; s += kLanes) {
-      greatest = hn::Max(greatest, hn::Load(d, values + s));
-    }
-    return hn::ReduceMax(d, greatest);
-  }
-
-  // For kVectors of states from `state` on:
-  //   out[s] = scores[s] + max over i < count of (sources[i] + weights[i, s])
-  template <int kVectors>
-  HWY_INLINE void StepTile(const T* sources, int64_t count, const T* weights, const T* scores,
-                           int64_t state, T* out) {
-    V arrivals[kVectors];
-    for (V& v : arrivals) v = hn::Set(d, kImpossible);
-    weights += state;
-    for (int64_t i = 0; i < count; ++i, weights += stride_) {
-      const V source = hn::Set(d, sources[i]);
-      HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) {
-        arrivals[v] = hn::Max(arrivals[v], Extend(source, hn::Load(d, weights + v * kLanes)));
-      }
-    }
+  HWY_INLINE void AddScores(int64_t step, T* best, Trellis<T>& trellis) const {
     auto nans = hn::MaskFalse(d), negatives = nans;
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v, state += kLanes) {
-      const V score =
-          v + 1 < kVectors ? hn::LoadU(d, scores + state) : LoadScores(d, scores, state, states_);
+    for (int64_t s = 0; s < width_; s += kLanes<T>) {
+      const V score = LoadScores(d, scores_, step, s);
       nans = hn::Or(nans, hn::IsNaN(score));
       negatives = hn::Or(negatives, hn::Lt(score, hn::Zero(d)));
-      hn::Store(Finite(Extend(Finite(arrivals[v]), Finite(score))), d, out + state);
+      const V arrival = Finite(hn::Load(d, best + s));
+      hn::Store(Finite(BestOf<kSpace>::Times(arrival, Finite(score))), d, best + s);
     }
-    nan_ |= !hn::AllFalse(d, nans);
-    if constexpr (kSpace == Space::kProduct) negative_ |= !hn::AllFalse(d, negatives);
+    if (!hn::AllFalse(d, nans)) trellis.has_nan = true;
+    if (kSpace == Space::kProduct && !hn::AllFalse(d, negatives)) trellis.has_negative = true;
   }
 
   // Products shrink or grow without bound, so each step is scaled to a greatest value of 1.
-  void Rescale(T* values) const {
-    const T greatest = Greatest(values);
-    if (!(greatest > 0)) return;
-    for (int64_t s = 0; s < states_; s += kLanes) {
-      const V v = hn::Load(d, values + s);
-      hn::Store(hn::IfThenElse(hn::Lt(v, hn::Zero(d)), v, hn::Div(v, hn::Set(d, greatest))), d,
-                values + s);
+  void Rescale(T* best) const {
+    const V greatest = Greatest(d, best, width_);
+    if (!(hn::GetLane(greatest) > 0)) return;
+    for (int64_t s = 0; s < width_; s += kLanes<T>) {
+      const V v = hn::Load(d, best + s);
+      hn::Store(hn::IfThenElse(hn::Lt(v, hn::Zero(d)), v, hn::Div(v, greatest)), d, best + s);
     }
   }
 
-  // The states are whole tiles and then one of kLastVectors.
-  template <int kLastVectors>
-  HWY_NOINLINE void ForwardWith(int64_t last_tile) {
-    T only_source = kSpace == Space::kLog ? 0 : 1;
-    const T* sources = &only_source;
-    const T* weights = transitions_.start();
-    int64_t count = 1;
-    for (int64_t t = 0; t < scores_.length; ++t) {
-      for (int64_t state = 0; state < last_tile; state += kTileVectors * kLanes) {
-        StepTile<kTileVectors>(sources, count, weights, scores_[t], state, best(t));
-      }
-      StepTile<kLastVectors>(sources, count, weights, scores_[t], last_tile, best(t));
-      if constexpr (kSpace == Space::kProduct) Rescale(best(t));
-      if (transitions_.is_free()) {
-        only_source = Greatest(best(t));  // Every state has the same best predecessor.
-      } else {
-        sources = best(t), count = states_, weights = transitions_.from(0);
-      }
+  void Centre(T* best) const {
+    const V greatest = Greatest(d, best, width_);
+    if (!(std::abs(hn::GetLane(greatest)) < kLargest)) return;
+    for (int64_t s = 0; s < width_; s += kLanes<T>) {
+      hn::Store(hn::Sub(hn::Load(d, best + s), greatest), d, best + s);
     }
   }
 
-  void Forward() {
-    const int64_t vectors = hwy::DivCeil(states_, kLanes);
-    const int64_t before_last_tile = (vectors - 1) / kTileVectors * kTileVectors;
-    WithConstant<kTileVectors>(vectors - before_last_tile, [&](auto last_vectors) {
-      ForwardWith<last_vectors>(before_last_tile * kLanes);
-    });
-  }
-
-  bool Backward(int32_t* path) const {
-    const T* weights = transitions_.end();
-    bool next_is_zero = false;
-    for (int64_t t = scores_.length - 1; t >= 0; --t) {
-      const T* sources = best(t);
-      const int32_t state = BestState(d, states_, [&](int64_t s) {
-        const V value = Extend(hn::Load(d, sources + s), hn::Load(d, weights + s));
-        if constexpr (kSpace == Space::kLog) return value;
-        // Ahead of a score of zero, all legal predecessors tie.
-        return hn::IfThenElse(hn::Lt(value, hn::Zero(d)), hn::NaN(d),
-                              next_is_zero ? hn::Zero(d) : value);
-      });
-      if (state == kNoState) return false;
-      path[t] = state;
-      weights = transitions_.into(state);
-      if constexpr (kSpace == Space::kProduct) next_is_zero = scores_[t][state] == 0;
-    }
-    return true;
-  }
-
-  const StepScores<T> scores_;
+  const Scores<T> scores_;
   const Transitions<T>& transitions_;
-  const int64_t states_;
-  const int64_t stride_;
-  T* const best_;  // [steps, stride_]
-  bool nan_ = false;
-  bool negative_ = false;
+  const Group group_;
+  const int64_t width_;
+  Trellis<T>* const trellises_;
 };
 
 template <class T>
-bool Viterbi(const StepScores<T>& scores, const Transitions<T>& transitions, Buffer<T>& scratch,
-             int32_t* path) {
-  return transitions.space() == Space::kLog
-             ? Lattice<T, Space::kLog>(scores, transitions, scratch).Decode(path)
-             : Lattice<T, Space::kProduct>(scores, transitions, scratch).Decode(path);
+void Viterbi(const Batch<T>& batch, const Group& group, Centring centring, Scratch& scratch,
+             int32_t* const* paths, Trellis<T>* trellises) {
+  const auto run = [&](const auto& decoder) {
+    decoder.Forward(centring, scratch);
+    decoder.Backward(paths);
+  };
+  if (batch.transitions.space() == Space::kLog) {
+    run(Decoder<T, Space::kLog>(batch, group, trellises));
+  } else {
+    run(Decoder<T, Space::kProduct>(batch, group, trellises));
+  }
+}
+
+template <class T>
+void Trace(const Transitions<T>& transitions, const Trellis<T>& trellis, int64_t t, int32_t* path) {
+  for (; t > 0; --t) {
+    path[t - 1] = Predecessor<Space::kLog>(trellis.best[t - 1], transitions.into()[path[t]],
+                                           transitions.states());
+  }
 }
 
 }  // namespace
@@ -173,16 +196,19 @@ HWY_AFTER_NAMESPACE();
 namespace tf_ops {
 
 template <class T>
-bool ViterbiPath(const StepScores<T>& scores, const Transitions<T>& transitions, Buffer<T>& scratch,
-                 int32_t* path) {
-  HWY_EXPORT_T(Table, Viterbi<T>);
-  return HWY_DYNAMIC_DISPATCH_T(Table)(scores, transitions, scratch, path);
+void ViterbiPaths(const Batch<T>& batch, const Group& group, Centring centring, Scratch& scratch,
+                  int32_t* const* paths, Trellis<T>* trellises) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Viterbi<T>)(batch, group, centring, scratch, paths, trellises);
 }
 
-template bool ViterbiPath(const StepScores<float>&, const Transitions<float>&, Buffer<float>&,
-                          int32_t*);
-template bool ViterbiPath(const StepScores<double>&, const Transitions<double>&, Buffer<double>&,
-                          int32_t*);
+template <class T>
+void TraceBack(const Transitions<T>& transitions, const Trellis<T>& trellis, int64_t t,
+               int32_t* path) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Trace<T>)(transitions, trellis, t, path);
+}
+
+TF_OPS_FOR_FLOAT_AND_DOUBLE(ViterbiPaths);
+TF_OPS_FOR_FLOAT_AND_DOUBLE(TraceBack);
 
 }  // namespace tf_ops
 #endif  // HWY_ONCE

@@ -1,0 +1,38 @@
+#ifndef TF_OPS_LIB_SEQUENCE_SPANS_H_
+#define TF_OPS_LIB_SEQUENCE_SPANS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "cc/base/memory.h"
+#include "cc/base/rows.h"
+#include "cc/base/status.h"
+#include "cc/base/views.h"
+
+namespace tf_ops {
+
+// What a tag may do, as bits. Graphs store these values.
+enum Role : int64_t {
+  kBegins = 1,     // It is the first tag of a span.
+  kContinues = 2,  // It joins the span before it, if that is of its type and can be extended.
+  kExtends = 4,    // Its span may go on.
+  kEnds = 8,       // Its span is complete if it stops here.
+};
+
+// One entry for each tag.
+struct Scheme {
+  Integers roles;
+  Integers types;
+};
+
+struct Span {
+  int64_t start, end, type;  // Within the row, and `end` is exclusive.
+};
+
+// Appends the complete spans of each row, and gives their row splits. Negative tags are skipped.
+Status FindSpans(Integers tags, const Rows& rows, const Scheme& scheme, std::vector<Span>* spans,
+                 Buffer<int64_t>* splits);
+
+}  // namespace tf_ops
+
+#endif  // TF_OPS_LIB_SEQUENCE_SPANS_H_

@@ -1,0 +1,200 @@
+"""Finds named entities, and compares a CRF with a softmax on the same encoder.
+
+The encoder is a small convolutional network on hashed features of each word. The exported model
+takes words `[B, T]`, padded with "", and gives the starts, ends and types of their entities.
+"""
+
+import argparse
+import fileinput
+import itertools
+import re
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tf_ops
+
+# For each sentence, its words and their tags.
+Sentences = list[tuple[list[str], list[str]]]
+
+TAG = re.compile(r"O|[BI]-\S+")
+# Universal NER's English training set has these, and its test set does not.
+LEFT_OUT = {"B-O", "B-OTH", "I-OTH"}
+BINS = 2**15
+
+
+def read(path: str) -> Sentences:
+    """Sentences between empty lines. A line is a word, perhaps other columns, and a BIO tag.
+
+    Where each line starts with its number in the sentence, as in Universal NER, the word and the
+    tag are the two columns after that.
+    """
+    with fileinput.input(path, openhook=fileinput.hook_compressed, encoding="utf-8-sig") as file:
+        lines = [(file.lineno(), columns(line)) for line in file if not is_comment(line)]
+    blocks = [list(x) for filled, x in itertools.groupby(lines, lambda x: bool(x[1])) if filled]
+    if not blocks:
+        raise SystemExit(f"{path}: found no words")
+    numbered = all(len(block[0][1]) > 2 and block[0][1][0] == "1" for block in blocks)
+
+    sentences = []
+    for block in blocks:
+        words, tags = [], ["O"]
+        for number, fields in block:
+            pair = fields[1:3] if numbered else fields[:1] + fields[1:][-1:]
+            if len(pair) < 2 or not pair[0] or not TAG.fullmatch(pair[1]):
+                raise SystemExit(f"{path}:{number}: expected a word and a BIO tag, found {fields}")
+            word, tag = pair[0], "O" if numbered and pair[1] in LEFT_OUT else pair[1]
+            words.append(word)
+            # Older data sets begin an entity with I- wherever that is unambiguous.
+            tags.append("B" + tag[1:] if tag[0] == "I" and tag[1:] != tags[-1][1:] else tag)
+        sentences.append((words, tags[1:]))
+    return sentences
+
+
+def columns(line: str) -> list[str]:
+    line = line.rstrip()
+    return [field.strip() for field in line.split("\t" if "\t" in line else None)]
+
+
+def is_comment(line: str) -> bool:
+    """The word "#" is no comment, if a tag follows it."""
+    if line.startswith("#"):
+        return " = " in line or not TAG.fullmatch(line.split()[-1])
+    return line.startswith("-DOCSTART-")
+
+
+class WordFeatures(keras.layers.Layer):
+    """Words `[B, T]` to ids `[B, T, 4]`: the word, its two ends, and its pattern of capitals."""
+
+    def call(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        mask = words != ""
+        real = words[mask]
+        lower, pattern = tf.strings.lower(real, "utf-8"), real
+        for run, sign in ((r"\p{Lu}+", "A"), (r"\p{Ll}+", "a"), (r"\d+", "0")):
+            pattern = tf.strings.regex_replace(pattern, run, sign)
+        size = tf.strings.length(lower)
+        ends = [
+            tf.strings.substr(lower, at, 0 * size + 3) for at in (0 * size, tf.maximum(size - 3, 0))
+        ]
+        ids = [
+            tf_ops.cross_hashed([feature], BINS, hash_key=key).values
+            for key, feature in enumerate([lower, *ends, pattern])
+        ]
+        shape = tf.concat([tf.shape(words, tf.int64), [len(ids)]], 0)
+        return tf.scatter_nd(tf.where(mask), tf.stack(ids, axis=1), shape), mask
+
+
+def build_encoder(states: int) -> keras.Model:
+    """From words to scores and their mask."""
+    words = keras.Input((None,), dtype="string", name="words")
+    ids, mask = WordFeatures()(words)
+    # Padding is zeroed ahead of each convolution, so that no result depends on the rest of a batch.
+    keep = keras.ops.expand_dims(keras.ops.cast(mask, "float32"), -1)
+    x = tf_ops.layers.EmbeddingBag(BINS, 32)(ids)
+    for _ in range(2):
+        x = keras.layers.Dropout(0.4)(x) * keep
+        x = keras.layers.Conv1D(64, 3, padding="same", activation="relu")(x)
+    return keras.Model(words, (keras.layers.Dense(states)(x), mask))
+
+
+def batches(sentences: Sentences, labels: list[str]) -> tf.data.Dataset:
+    """Padded words and tags. Sentences of like length go together, to spare padding."""
+    rows = sorted(sentences, key=lambda sentence: len(sentence[0]))
+    lengths = [len(words) for words, _ in rows]
+    words = [word for row, _ in rows for word in row]
+    tags = [labels.index(tag) for _, row in rows for tag in row]
+    ragged = tuple(tf.RaggedTensor.from_row_lengths(flat, lengths) for flat in (words, tags))
+    return (
+        tf.data.Dataset.from_tensor_slices(ragged)
+        .ragged_batch(64)
+        .map(lambda words, tags: (words.to_tensor(""), tags.to_tensor(-1)))
+        .cache()
+    )
+
+
+def with_softmax(encoder: keras.Model) -> keras.Model:
+    model = keras.Model(encoder.input, encoder.outputs[0])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
+    model.compile(keras.optimizers.Adam(5e-3), loss)
+    return model
+
+
+def with_crf(encoder: keras.Model, allowed: tf.Tensor) -> tf_ops.models.CRFTagger:
+    model = tf_ops.models.CRFTagger(encoder, allowed_transitions=allowed)
+    model.compile(keras.optimizers.Adam(5e-3))
+    return model
+
+
+def evaluate(model: keras.Model, test: tf.data.Dataset, labels: list[str]) -> tuple[float, int]:
+    """Span F1 in percent, and the number of sentences tagged in an illegal order."""
+    f1, illegal = tf_ops.metrics.SpanF1(labels), 0
+    allowed = tf_ops.tagging.allowed_transitions(labels).numpy()
+    for words, gold in test:
+        tags = model.predict_on_batch(words)
+        tags = tags.argmax(-1) if tags.ndim == 3 else tags
+        f1.update_state(gold, tags)
+        for row, kept in zip(tags, gold.numpy() >= 0, strict=True):
+            illegal += not allowed[[-1, *row[kept]], [*row[kept], -1]].all()
+    return 100 * float(f1.result()), illegal
+
+
+def entities_in(
+    words: list[str], tagger: tf_ops.models.CRFTagger, labels: list[str]
+) -> list[tuple[str, str, float]]:
+    """Each entity's words and type, and the probability that exactly those words are one."""
+    batch, crf = tf.constant([words]), tagger.crf
+    tags, (scores, _) = tagger(batch)[0].numpy(), tagger.encode(batch)
+    found = []
+    for start, end, kind in zip(
+        *(x.numpy() for x in tf_ops.tagging.spans(tags, labels)), strict=True
+    ):
+        within = np.ones(scores.shape[1:], bool)
+        within[start:end] = np.eye(len(labels))[tags[start:end]]
+        within[end : end + 1] = [not label.startswith("I-") for label in labels]
+        log_chance = tf_ops.crf.partial_log_likelihood(
+            scores[0], within, crf.transitions, allowed_transitions=crf.allowed_transitions
+        )
+        found.append((" ".join(words[start:end]), kind.decode(), float(tf.exp(log_chance))))
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("train", help="a Universal NER file, or a word and a BIO tag on each line")
+    parser.add_argument("test", nargs="?", help="another; by default the last tenth of the first")
+    parser.add_argument(
+        "--sentence", default="The United Nations sent a letter from New York to Iraq ."
+    )
+    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
+    args = parser.parse_args()
+
+    train = read(args.train)
+    cut = len(train) * 9 // 10
+    train, test = (train, read(args.test)) if args.test else (train[:cut], train[cut:])
+    if not train:
+        raise SystemExit(f"{args.train}: found one sentence; an empty line must end each")
+    labels = sorted({tag for _, tags in train + test for tag in tags})
+    allowed = tf_ops.tagging.allowed_transitions(labels)
+
+    for name, build in (("softmax", with_softmax), ("CRF", lambda x: with_crf(x, allowed))):
+        keras.utils.set_random_seed(args.seed)
+        model = build(build_encoder(len(labels)))
+        shuffled = batches(train, labels).shuffle(len(train))
+        model.fit(shuffled, epochs=args.epochs, shuffle=False, verbose=2)
+        f1, illegal = evaluate(model, batches(test, labels), labels)
+        print(f"With a {name}: test span F1 {f1:.2f}, illegal tag sequences {illegal}\n")
+
+    print(args.sentence)
+    for words, kind, chance in entities_in(args.sentence.split(), model, labels):
+        print(f"  {words}: {kind}, {chance:.0%}")
+    if args.export:
+        text = model.encoder.input
+        tf_ops.export(keras.Model(text, tf_ops.tagging.spans(model(text), labels)), args.export)
+        print(f"Exported to {args.export}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_ops import _arguments, _internals
+from tf_ops._arguments import TensorLike
+from tf_ops._tagging import Scheme
+from tf_ops._targets import padded_tags, step_weights
+from tf_ops._unique import unique_with_counts
+
+
+@keras.saving.register_keras_serializable("tf_ops")
+class SpanF1(keras.metrics.Metric):
+    """The F1 score over all spans, as in seqeval's strict mode: type, start and end must match.
+
+    >>> metric = tf_ops.metrics.SpanF1(["O", "B-PER", "I-PER"])
+    >>> float(metric([[1, 2, 0, 1]], [[1, 0, 0, 1]]))
+    0.5
+
+    Args:
+        labels: As for `tagging.allowed_transitions`.
+        scheme: Likewise.
+
+    Call arguments:
+        y_true: Tags `[B, T]`, dense or ragged. Steps with a negative one are ignored.
+        y_pred: Tags likewise, or scores `[B, T, S]`, of which the greatest is taken. Steps that
+            its Keras mask hides are ignored.
+        sample_weight: One number, `[B]`, or `[B, T]`: a span has the weight of its first step.
+    """
+
+    def __init__(
+        self, labels: Iterable[str], scheme: str = "BIO", *, name: str = "span_f1", **kwargs: Any
+    ) -> None:
+        super().__init__(name=name, **kwargs)
+        _internals.mark_higher_as_better(self)
+        self.scheme = scheme
+        self._meaning = Scheme(labels, scheme)
+        # Gold and predicted spans together: those that match, and all.
+        self.counts = self.add_variable((2,), "zeros", dtype="float64", name="counts")
+
+    def update_state(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
+    ) -> None:
+        mask = _internals.keras_mask(y_pred)
+        predicted = _arguments.tensor("y_pred", y_pred)
+        if predicted.shape.rank == 3 and predicted.shape[-1] != 1:
+            best = tf.argmax(_arguments.flat_values(predicted), -1)
+            predicted = _arguments.with_flat_values(predicted, best)
+        predicted = padded_tags("y_pred", predicted)
+        gold = padded_tags("y_true", y_true, like=predicted)
+        kept = gold >= 0
+        if mask is not None:
+            kept &= padded_tags("mask", mask, like=gold) > 0
+
+        spans = tf.concat([self._spans(tf.where(kept, x, -1)) for x in (gold, predicted)], 0)
+        distinct, _, counts = unique_with_counts(spans, axis=0)
+        weights = tf.cast(counts, tf.float64)
+        if sample_weight is not None:
+            weights *= tf.gather_nd(step_weights(sample_weight, gold, tf.float64), distinct[:, :2])
+        matched = tf.where(counts == 2, weights, 0)
+        self.counts.assign_add(tf.reduce_sum([matched, weights], axis=1))
+
+    def _spans(self, tags: tf.Tensor) -> tf.Tensor:
+        """A row, start, end and type for each span."""
+        found = self._meaning.find_spans(tags)
+        return tf.stack([found.starts.value_rowids(), *(part.values for part in found)], axis=1)
+
+    def result(self) -> tf.Tensor:
+        return tf.cast(tf.math.divide_no_nan(self.counts[0], self.counts[1]), self.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "labels": self._meaning.labels, "scheme": self.scheme}

@@ -1,0 +1,96 @@
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_ops import _arguments, _crf, _sequences
+from tf_ops._arguments import TensorLike
+from tf_ops._symbolic import OpLayer
+from tf_ops.layers._masks import given_or_keras_mask
+
+
+@keras.saving.register_keras_serializable("tf_ops")
+class CRF(OpLayer):
+    """Trainable transitions. Decodes log-space scores `[B, T, S]` to int32 tags `[B, T]`.
+
+    `models.CRFTagger` trains one under `fit`. In a loop of your own, minimise `-log_likelihood`.
+
+    >>> crf = tf_ops.layers.CRF(allowed_transitions=[[True, False], [False, True]])
+    >>> crf(tf.constant([[[1.0, 0.0], [0.0, 5.0]]])).numpy().tolist()
+    [[1, 1]]
+
+    Args:
+        allowed_transitions: Booleans `[from, to]`: `[S, S]`, or `[S + 1, S + 1]` with the start in
+            the last row and the end in the last column.
+        transitions_initializer: For `transitions`, the layer's one weight: `[S + 1, S + 1]`.
+        transitions_regularizer: Likewise.
+
+    Call arguments:
+        scores: Dense, for dense tags, or ragged, for ragged tags.
+        mask: `[B, T]`, by default the Keras mask of `scores`. Hidden steps get -1, and those on
+            either side of them are linked as neighbours.
+    """
+
+    def __init__(
+        self,
+        *,
+        allowed_transitions: TensorLike = None,
+        transitions_initializer: Any = "zeros",
+        transitions_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.allowed_transitions = _sequences.stored_matrix(
+            "allowed_transitions", allowed_transitions, tf.bool
+        )
+        self.transitions_initializer = keras.initializers.get(transitions_initializer)
+        self.transitions_regularizer = keras.regularizers.get(transitions_regularizer)
+
+    def build(self, scores_shape: Any) -> None:
+        if len(scores_shape) not in (2, 3) or not scores_shape[-1]:
+            raise ValueError(
+                "scores must be [batch, steps, states], with a known number of states, but has "
+                f"shape {tuple(scores_shape)}"
+            )
+        _sequences.allowed_transitions(self.allowed_transitions, tf.TensorSpec(scores_shape))
+        self.transitions = self.add_weight(
+            shape=(scores_shape[-1] + 1,) * 2,
+            initializer=self.transitions_initializer,
+            regularizer=self.transitions_regularizer,
+            autocast=False,
+            name="transitions",
+        )
+
+    def call(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
+        return _crf.decode(scores, **self._arguments_for(scores, mask)).tags
+
+    def log_likelihood(
+        self, scores: TensorLike, tags: TensorLike, mask: TensorLike = None
+    ) -> tf.Tensor:
+        """`crf.log_likelihood` under the layer's transitions: `[B]`, with no Keras mask."""
+        return _crf.log_likelihood(scores, tags, **self._arguments_for(scores, mask))
+
+    def marginals(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
+        """`crf.marginals` under the layer's transitions."""
+        return _crf.marginals(scores, **self._arguments_for(scores, mask))
+
+    def _arguments_for(self, scores: TensorLike, mask: TensorLike) -> dict[str, Any]:
+        if not self.built:
+            self.build(tuple(_arguments.tensor("scores", scores).shape))
+        return {
+            "transitions": self.transitions,
+            "mask": given_or_keras_mask(mask, scores),
+            "allowed_transitions": self.allowed_transitions,
+        }
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        return previous_mask
+
+    def get_config(self) -> dict[str, Any]:
+        allowed = self.allowed_transitions
+        return {
+            **super().get_config(),
+            "allowed_transitions": None if allowed is None else allowed.tolist(),
+            "transitions_initializer": keras.initializers.serialize(self.transitions_initializer),
+            "transitions_regularizer": keras.regularizers.serialize(self.transitions_regularizer),
+        }

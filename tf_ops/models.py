@@ -1,0 +1,5 @@
+"""Keras 3 models."""
+
+from tf_ops._tagger import CRFTagger
+
+__all__ = ["CRFTagger"]
