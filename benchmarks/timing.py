@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 OURS = "tf_ops"
+LIMIT = "the hardware"  # The library of a probe, which has no result to check.
 
 
 def arrays(result: Any) -> list[np.ndarray]:
@@ -26,15 +27,25 @@ class Contender:
     batches: Sequence[tuple[Any, ...]]
     # Brings a result into the form of ours. It is not timed.
     comparable: Callable[[Any], list[np.ndarray]] = arrays
+    tolerance: float = 1e-4
+    batches_that_agree: int | None = None  # All, by default.
+
+    def results(self) -> list[list[np.ndarray]]:
+        return [self.comparable(self.run(*batch)) for batch in self.batches]
 
 
-def check_agreement(ours: Contender, peer: Contender) -> None:
-    for our_batch, peer_batch in zip(ours.batches, peer.batches, strict=True):
-        expected = ours.comparable(ours.run(*our_batch))
-        for a, b in zip(peer.comparable(peer.run(*peer_batch)), expected, strict=True):
-            message = f"{peer.library} ({peer.way}) disagrees"
+def check_agreement(ours: Contender, peers: Sequence[Contender]) -> None:
+    """Runs each contender once on each batch, which is also the warm-up."""
+    expected = ours.results()
+    for peer in peers:
+        if peer.library == LIMIT:
+            peer.run(*peer.batches[0])
+            continue
+        message, tolerance = f"{peer.library} ({peer.way}) disagrees", ours.tolerance
+        pairs = list(zip(peer.results(), expected, strict=True))[: peer.batches_that_agree]
+        for a, b in (pair for batch in pairs for pair in zip(*batch, strict=True)):
             if a.dtype.kind == "f":
-                np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4, err_msg=message)
+                np.testing.assert_allclose(a, b, tolerance, tolerance, err_msg=message)
             else:
                 np.testing.assert_array_equal(a, b, err_msg=message)
 
@@ -52,27 +63,20 @@ def time_block(contender: Contender, seconds: float) -> float:
 
 
 @dataclass
-class Comparison:
+class Times:
     library: str
     way: str
-    our_ms: float
-    peer_ms: float
-    ratios: list[float]  # One for each round.
+    rounds: np.ndarray  # Milliseconds.
+
+    @property
+    def ms(self) -> float:
+        return float(np.median(self.rounds))
 
 
-def compare(contenders: Sequence[Contender], rounds: int, seconds: float) -> list[Comparison]:
-    """Compares the first contender with the fastest way of each other library."""
-    ours, *peers = contenders
-    for peer in peers:
-        check_agreement(ours, peer)  # Also the warm-up.
+def compare(contenders: Sequence[Contender], rounds: int, seconds: float) -> list[Times]:
+    """The times of the fastest way of each library, ours first."""
+    check_agreement(contenders[0], contenders[1:])
     table = np.array([[time_block(c, seconds) for c in contenders] for _ in range(rounds)])
-    medians = np.median(table, axis=0)
-    comparisons = []
-    for library in dict.fromkeys(peer.library for peer in peers):
-        ways = [i for i, contender in enumerate(contenders) if contender.library == library]
-        best = min(ways, key=lambda i: medians[i])
-        ratios = (table[:, best] / table[:, 0]).tolist()
-        comparisons.append(
-            Comparison(library, contenders[best].way, medians[0], medians[best], ratios)
-        )
-    return comparisons
+    times = [Times(c.library, c.way, column) for c, column in zip(contenders, table.T, strict=True)]
+    libraries = dict.fromkeys(c.library for c in contenders)
+    return [min((t for t in times if t.library == x), key=lambda t: t.ms) for x in libraries]

@@ -1,0 +1,120 @@
+// Probes of the hardware. Each does one kind of work and nothing else, on all cores. They are
+// compiled for this very processor, and share no code with the kernels.
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#include "tsl/platform/ctstring.h"
+
+namespace {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+using Floats = float __attribute__((vector_size(kVectorBytes)));
+constexpr int kLanes = kVectorBytes / sizeof(float), kLine = 64;
+
+std::atomic<uint64_t> sink;  // Keeps the compiler from dropping the work.
+
+// Covers [0, size) with calls of `work`, which returns something that depends on it.
+template <class Work>
+void OnAllCores(int64_t size, const Work& work) {
+  const int cores = std::thread::hardware_concurrency();
+  const int64_t step = size / (8 * cores) + 1;
+  std::atomic<int64_t> next = 0;
+  const auto run = [&] {
+    for (int64_t i; (i = next.fetch_add(step)) < size;) sink += work(i, std::min(i + step, size));
+  };
+  std::vector<std::thread> others;
+  for (int i = 1; i < cores; ++i) others.emplace_back(run);
+  run();
+  for (std::thread& other : others) other.join();
+}
+
+// Enough independent chains to fill the pipelines.
+template <class Operation>
+void RepeatOnVectors(int64_t floats, const Operation& operation) {
+  constexpr int kChains = 12;
+  OnAllCores(floats / (kChains * kLanes), [&](int64_t begin, int64_t end) {
+    Floats chains[kChains], x = Floats{} + 1e-3f * (begin % 7 + 1);
+    for (int c = 0; c < kChains; ++c) chains[c] = x + static_cast<float>(c);
+    for (int64_t i = begin; i < end; ++i) {
+#if defined(__x86_64__)
+      asm volatile("" : "+x"(x));
+#else
+      asm volatile("" : "+w"(x));
+#endif
+#pragma GCC unroll 12
+      for (Floats& chain : chains) chain = operation(chain, x);
+    }
+    for (const Floats& chain : chains) x += chain;
+    return x[0] > 0;
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+// Reads one array and writes another, side by side.
+void stream(const char* from, int64_t read, char* to, int64_t written) {
+  constexpr int64_t kPieces = 1024;
+  OnAllCores(kPieces, [=](int64_t begin, int64_t end) {
+    uint64_t total = 0;
+    for (int64_t i = read * begin / kPieces; i < read * end / kPieces; i += kLine) total += from[i];
+    const int64_t first = written * begin / kPieces;
+    std::memset(to + first, 1, written * end / kPieces - first);
+    return total;
+  });
+}
+
+// Loads one byte from each cache line of each row, and stores one too if `write` is set.
+void touch_rows(char* table, int64_t row_bytes, const int64_t* ids, int64_t count, int64_t ahead,
+                int64_t write) {
+  OnAllCores(count, [=](int64_t begin, int64_t end) {
+    const auto each_line = [=](int64_t i, const auto& visit) {
+      const uintptr_t row = reinterpret_cast<uintptr_t>(table + ids[i] * row_bytes);
+      for (uintptr_t line = row / kLine * kLine; line < row + row_bytes; line += kLine) {
+        visit(reinterpret_cast<char*>(line));
+      }
+    };
+    uint64_t total = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      each_line(std::min(i + ahead, end - 1), [](char* line) { __builtin_prefetch(line); });
+      each_line(i, [&](char* line) { total += write ? ++*line : *line; });
+    }
+    return total;
+  });
+}
+
+void add(int64_t floats) {
+  RepeatOnVectors(floats, [](Floats a, Floats b) { return a + b; });
+}
+
+void maximum(int64_t floats) {
+  RepeatOnVectors(floats, [](Floats a, Floats b) { return a > b ? a : b; });
+}
+
+void multiply_add(int64_t floats) {
+  RepeatOnVectors(floats, [](Floats a, Floats b) { return a * b + b; });
+}
+
+// As a string tensor lives: TensorFlow sets it up and tears it down on one thread.
+void make_strings(char* memory, int64_t count, int64_t size) {
+  auto* strings = reinterpret_cast<TF_TString*>(memory);
+  for (int64_t i = 0; i < count; ++i) TF_TString_Init(&strings[i]);
+  OnAllCores(count, [=](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) *TF_TString_ResizeUninitialized(&strings[i], size) = 'a';
+    return 0;
+  });
+  for (int64_t i = 0; i < count; ++i) TF_TString_Dealloc(&strings[i]);
+}
+
+}  // extern "C"

@@ -1,0 +1,93 @@
+"""What the hardware can do. A limit is a contender that does only the work that cannot be avoided."""
+
+import ctypes
+import functools
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.timing import LIMIT, Contender, time_block
+
+_STRING_BYTES = 24
+_BATCHES = 4
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    source = Path(__file__).with_suffix(".cc")
+    flags = ["-std=c++17", "-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+    with tempfile.NamedTemporaryFile(suffix=".so") as output:
+        headers = f"-isystem{tf.sysconfig.get_include()}"
+        subprocess.run(["c++", *flags, headers, source, "-o", output.name], check=True)
+        return ctypes.CDLL(output.name)
+
+
+def _probe(name: str) -> Callable[..., None]:
+    def run(*arguments: Any) -> None:
+        numbers = (x.ctypes.data if isinstance(x, np.ndarray) else int(x) for x in arguments)
+        getattr(_library(), name)(*map(ctypes.c_int64, numbers))
+
+    return run
+
+
+def _memory(size: int) -> np.ndarray:
+    """Aligned, already touched, and on huge pages, for which NumPy asks."""
+    block = np.ones(size + 128, np.uint8)
+    return block[-block.ctypes.data % 64 :][:size]
+
+
+def streaming(read: int, written: int) -> Contender:
+    """Reads rotating inputs of `read` bytes, and writes one output."""
+    output = _memory(written)
+    batches = [(_memory(read), read, output, written) for _ in range(_BATCHES)]
+    return Contender(LIMIT, "streaming", _probe("stream"), batches)
+
+
+def row_reads(rows: int, row_bytes: int, ids: Any, write: bool = False) -> Iterator[Contender]:
+    """Touches the rows of each batch of ids. There is a way for each prefetch distance."""
+    table, flat = _memory(rows * row_bytes), [np.ravel(batch).astype(np.int64) for batch in ids]
+    for bytes_ahead in (2048, 8192):
+        ahead = max(1, bytes_ahead // max(row_bytes, 64))
+        batches = [(table, row_bytes, batch, batch.size, ahead, write) for batch in flat]
+        yield Contender(LIMIT, "random rows", _probe("touch_rows"), batches)
+
+
+def arithmetic(**floats: int) -> Contender:
+    """So many of each of `add`, `maximum` and `multiply_add`, in whole vectors."""
+    way = " and ".join(floats).replace("_", "-")
+    return Contender(LIMIT, way, lambda: [_probe(name)(n) for name, n in floats.items()], [()])
+
+
+def strings(count: int, size: int) -> Contender:
+    batch = (_memory(count * _STRING_BYTES), count, size)
+    return Contender(LIMIT, "making strings", _probe("make_strings"), [batch])
+
+
+def empty_call() -> Contender:
+    return Contender(LIMIT, "empty call", tf.function(lambda x: x + 1), [(tf.constant(1),)])
+
+
+def measure_rates() -> Iterator[dict[str, Any]]:
+    def rate(name: str, amount: float, unit: str, *ways: Contender) -> dict[str, Any]:
+        ms = min(time_block(way, 0.1) for _ in range(3) for way in ways)
+        value = {"ms": ms, "ns": ms * 1e6 / amount}.get(unit, amount / ms / 1e6)
+        return {"Limit": name, "Measured": value, "Unit": unit}
+
+    size, million, billion = 2**28, 10**6, 10**9
+    yield rate("Streaming reads", size, "GB/s", streaming(size, 0))
+    yield rate("Streaming writes", size, "GB/s", streaming(0, size))
+    for width in (64, 128, 256, 1024, 4096):
+        ids = np.random.default_rng(0).integers(size // width, size=(_BATCHES, size // width // 4))
+        ways = row_reads(size // width, width, ids)
+        yield rate(f"A random row of {width} bytes, from 256 MB", ids.shape[1], "ns", *ways)
+    for name in ("add", "maximum", "multiply_add"):
+        way = arithmetic(**{name: billion})
+        yield rate(f"Vector {way.way}", billion, "10^9 floats/s", way)
+    for length in (6, 30):
+        yield rate(f"A string of {length} bytes", million, "ns", strings(million, length))
+    yield rate("An empty `tf.function` call", 1, "ms", empty_call())
