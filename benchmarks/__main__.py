@@ -1,61 +1,73 @@
-"""Prints a Markdown table of each workload's time beside its peers'."""
+"""Times workloads beside their peers, and prints Markdown tables."""
 
 import argparse
+import fnmatch
+import json
 import os
-import statistics
-from collections.abc import Iterator
+from pathlib import Path
 
-import numpy as np
+import tensorflow as tf
 from tqdm import tqdm
 
 import tf_ops
-from benchmarks.timing import compare, time_block
-from benchmarks.workloads import SMALL, SWEEP, WORKLOADS
+from benchmarks import limits, report
+from benchmarks.measure import Method, measure, measure_threads
+from benchmarks.workloads import SUITES
 
-EVERY = {**WORKLOADS, **SWEEP, **SMALL}
 BRIEF = ["bag-narrow", "cross-strings", "unique-distinct", "tokenize", "viterbi-17"]
-HEADER = ("Workload", "tf_ops, ms", "Peer", "Peer, ms", "Times faster", "Spread")
+# Rounds, and seconds for each contender in a round.
+EFFORT = {"main": (9, 0.15), "sweep": (5, 0.03), "small": (5, 0.03), "models": (5, 0.2)}
 
 
-def measure(name: str, brief: bool) -> Iterator[tuple[str, ...]]:
-    contenders = list(EVERY[name](np.random.default_rng(0), not brief))
-    rounds, seconds = (2, 0.03) if brief else (9, 0.2) if name in WORKLOADS else (5, 0.04)
-    if len(contenders) == 1:
-        time_block(contenders[0], seconds)  # The warm-up.
-        yield name, f"{time_block(contenders[0], seconds):.2f}", "no stock op", "", "", ""
-        return
-    for result in compare(contenders, rounds, seconds):
-        yield (
-            name,
-            f"{result.our_ms:.2f}",
-            f"{result.library}: {result.way}",
-            f"{result.peer_ms:.1f}",
-            f"{statistics.median(result.ratios):.1f}",
-            f"{min(result.ratios):.1f}-{max(result.ratios):.1f}",
-        )
+def parse() -> tuple[argparse.Namespace, list[tuple[str, str]]]:
+    """The flags, and the suite and name of each chosen workload."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    suites = ", ".join([*SUITES, "limits", "threads"])
+    add("workloads", nargs="*", help=f"names, patterns such as 'bag-*', or suites: {suites}")
+    add("--list", action="store_true", help="print the workloads' names")
+    add("--brief", action="store_true", help="a rough look, beside stock TensorFlow alone")
+    add("--against", nargs="+", metavar="LIBRARY", help="only these peers, or 'hardware'")
+    add("--alone", action="store_true", help="no peers")
+    add("--threads", type=int, default=0, help="for TensorFlow's ops; by default one a core")
+    add("--json", type=Path, metavar="FILE", help="where to write the figures")
+    add("--chart", type=Path, metavar="FILE", help="where to draw the main suite's ratios")
+    args = parser.parse_args()
+    if args.list:
+        parser.exit(message="".join(f"{x}: {' '.join(names)}\n" for x, names in SUITES.items()))
 
-
-def print_table(rows: list[tuple[str, ...]]) -> None:
-    widths = [max(map(len, column)) for column in zip(HEADER, *rows, strict=True)]
-    for row in (HEADER, tuple("-" * width for width in widths), *rows):
-        print("| " + " | ".join(map(str.ljust, row, widths)) + " |")
+    args.workloads = args.workloads or (BRIEF if args.brief else ["main", "limits"])
+    everything = [(suite, name) for suite, names in SUITES.items() for name in names]
+    chosen = []
+    for pattern in (x for x in args.workloads if x not in ("limits", "threads")):
+        found = [x for x in everything if x[0] == pattern or fnmatch.fnmatch(x[1], pattern)]
+        if not found:
+            parser.error(f"no workload matches {pattern!r}; see --list")
+        chosen += found
+    return args, list(dict.fromkeys(chosen))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}")
-    parser.add_argument(
-        "--brief", action="store_true", help="a rough look, beside stock TensorFlow alone"
-    )
-    args = parser.parse_args()
-    if unknown := set(args.workloads) - set(EVERY):
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    args, chosen = parse()
+    tf.config.threading.set_intra_op_parallelism_threads(args.threads)
+    machine = {**tf_ops.build_info(), "cores": os.cpu_count() or 1}
+    records = []
+    for suite, name in (progress := tqdm(chosen, leave=False, disable=None)):
+        progress.set_description(name)
+        rounds, seconds = (2, 0.03) if args.brief else EFFORT[suite]
+        outside, against = not (args.brief or args.alone), [] if args.alone else args.against
+        records += measure(suite, name, Method(rounds, seconds, outside, against))
+    if "limits" in args.workloads:
+        records += ({"suite": "limits", **rate} for rate in limits.measure_rates())
+    if "threads" in args.workloads:
+        records += measure_threads(list(SUITES["main"]), max(2, machine["cores"]))
 
-    names = args.workloads or (BRIEF if args.brief else list(WORKLOADS))
-    rows = [row for name in tqdm(names, "Timing", leave=False) for row in measure(name, args.brief)]
-    info = tf_ops.build_info()
-    print(f"\nTensorFlow {info['tensorflow']}, {info['simd']}, {os.cpu_count()} cores\n")
-    print_table(rows)
+    print("\nTensorFlow {tensorflow}, {simd}, {cores} cores".format(**machine))
+    report.print_tables(records)
+    if args.json:
+        args.json.write_text(json.dumps({"machine": machine, "records": records}, indent=1))
+    if args.chart and any(record["suite"] == "main" for record in records):
+        report.draw_chart(records, args.chart)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 // Probes of the hardware. Each does one kind of work and nothing else, on all cores. They are
 // compiled for this very processor, and share no code with the kernels.
+#include <pthread.h>
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
@@ -33,7 +36,12 @@ void OnAllCores(int64_t size, const Work& work) {
     for (int64_t i; (i = next.fetch_add(step)) < size;) sink += work(i, std::min(i + step, size));
   };
   std::vector<std::thread> others;
-  for (int i = 1; i < cores; ++i) others.emplace_back(run);
+  cpu_set_t elsewhere;  // Linux may otherwise leave a new thread waiting on this core.
+  sched_getaffinity(0, sizeof(elsewhere), &elsewhere);
+  CPU_CLR(sched_getcpu(), &elsewhere);
+  for (int i = 1; i < cores; ++i) {
+    pthread_setaffinity_np(others.emplace_back(run).native_handle(), sizeof(elsewhere), &elsewhere);
+  }
   run();
   for (std::thread& other : others) other.join();
 }
@@ -59,6 +67,25 @@ void RepeatOnVectors(int64_t floats, const Operation& operation) {
   });
 }
 
+// Loads one byte from each cache line of each row. A few lines get a loop that is unrolled.
+template <int kLines>
+uint64_t TouchRows(const char* table, int64_t row_bytes, int64_t any_lines, const int64_t* ids,
+                   int64_t count, int64_t ahead) {
+  const int64_t lines = kLines ? kLines : any_lines;
+  uint64_t total = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const char* coming = table + ids[std::min(i + ahead, count - 1)] * row_bytes;
+    const char* row = table + ids[i] * row_bytes;
+#pragma GCC unroll 4
+    for (int64_t line = 0; line < lines; ++line) {
+      const int64_t offset = line == lines - 1 ? row_bytes - 1 : line * kLine;
+      __builtin_prefetch(coming + offset);
+      total += row[offset];
+    }
+  }
+  return total;
+}
+
 }  // namespace
 
 extern "C" {
@@ -75,22 +102,16 @@ void stream(const char* from, int64_t read, char* to, int64_t written) {
   });
 }
 
-// Loads one byte from each cache line of each row, and stores one too if `write` is set.
-void touch_rows(char* table, int64_t row_bytes, const int64_t* ids, int64_t count, int64_t ahead,
-                int64_t write) {
+void touch_rows(const char* table, int64_t row_bytes, const int64_t* ids, int64_t count,
+                int64_t ahead) {
+  const int64_t lines = (row_bytes + kLine - 1) / kLine + (row_bytes % kLine != 0);
+  const auto touch = lines == 1   ? TouchRows<1>
+                     : lines == 2 ? TouchRows<2>
+                     : lines == 3 ? TouchRows<3>
+                     : lines == 4 ? TouchRows<4>
+                                  : TouchRows<0>;
   OnAllCores(count, [=](int64_t begin, int64_t end) {
-    const auto each_line = [=](int64_t i, const auto& visit) {
-      const uintptr_t row = reinterpret_cast<uintptr_t>(table + ids[i] * row_bytes);
-      for (uintptr_t line = row / kLine * kLine; line < row + row_bytes; line += kLine) {
-        visit(reinterpret_cast<char*>(line));
-      }
-    };
-    uint64_t total = 0;
-    for (int64_t i = begin; i < end; ++i) {
-      each_line(std::min(i + ahead, end - 1), [](char* line) { __builtin_prefetch(line); });
-      each_line(i, [&](char* line) { total += write ? ++*line : *line; });
-    }
-    return total;
+    return touch(table, row_bytes, lines, ids + begin, end - begin, ahead);
   });
 }
 

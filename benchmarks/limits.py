@@ -1,4 +1,4 @@
-"""What the hardware can do. A limit is a contender that does only the work that cannot be avoided."""
+"""What the hardware can do. A limit is a contender that does only unavoidable work."""
 
 import ctypes
 import functools
@@ -48,12 +48,12 @@ def streaming(read: int, written: int) -> Contender:
     return Contender(LIMIT, "streaming", _probe("stream"), batches)
 
 
-def row_reads(rows: int, row_bytes: int, ids: Any, write: bool = False) -> Iterator[Contender]:
+def row_reads(rows: int, row_bytes: int, ids: Any) -> Iterator[Contender]:
     """Touches the rows of each batch of ids. There is a way for each prefetch distance."""
     table, flat = _memory(rows * row_bytes), [np.ravel(batch).astype(np.int64) for batch in ids]
-    for bytes_ahead in (2048, 8192):
+    for bytes_ahead in (4096, 16384):
         ahead = max(1, bytes_ahead // max(row_bytes, 64))
-        batches = [(table, row_bytes, batch, batch.size, ahead, write) for batch in flat]
+        batches = [(table, row_bytes, batch, batch.size, ahead) for batch in flat]
         yield Contender(LIMIT, "random rows", _probe("touch_rows"), batches)
 
 
@@ -76,7 +76,7 @@ def measure_rates() -> Iterator[dict[str, Any]]:
     def rate(name: str, amount: float, unit: str, *ways: Contender) -> dict[str, Any]:
         ms = min(time_block(way, 0.1) for _ in range(3) for way in ways)
         value = {"ms": ms, "ns": ms * 1e6 / amount}.get(unit, amount / ms / 1e6)
-        return {"Limit": name, "Measured": value, "Unit": unit}
+        return {"limit": name, "value": value, "unit": unit}
 
     size, million, billion = 2**28, 10**6, 10**9
     yield rate("Streaming reads", size, "GB/s", streaming(size, 0))

@@ -1,5 +1,6 @@
 """The method: contenders must agree, and then take turns."""
 
+import collections
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 OURS = "tf_ops"
-LIMIT = "the hardware"  # The library of a probe, which has no result to check.
+LIMIT = "hardware"  # The library of a probe, which has no result to check.
 
 
 def arrays(result: Any) -> list[np.ndarray]:
@@ -74,9 +75,10 @@ class Times:
 
 
 def compare(contenders: Sequence[Contender], rounds: int, seconds: float) -> list[Times]:
-    """The times of the fastest way of each library, ours first."""
+    """The fastest way of each library, ours first, and of each kind of limit."""
     check_agreement(contenders[0], contenders[1:])
     table = np.array([[time_block(c, seconds) for c in contenders] for _ in range(rounds)])
-    times = [Times(c.library, c.way, column) for c, column in zip(contenders, table.T, strict=True)]
-    libraries = dict.fromkeys(c.library for c in contenders)
-    return [min((t for t in times if t.library == x), key=lambda t: t.ms) for x in libraries]
+    rivals = collections.defaultdict(list)
+    for c, column in zip(contenders, table.T, strict=True):
+        rivals[c.library, c.library == LIMIT and c.way].append(Times(c.library, c.way, column))
+    return [min(ways, key=lambda way: way.ms) for ways in rivals.values()]

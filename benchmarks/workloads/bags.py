@@ -149,7 +149,8 @@ def grouped(
     draws = [skewed(rng, rows, (20 * bags,)) for _ in range(count)]
     ids = [[draws[t][b, : lengths[t, b].sum()] for t in range(count)] for b in range(BATCHES)]
     batches = [
-        (list(map(tf.RaggedTensor.from_row_lengths, ids[b], lengths[:, b])),) for b in range(BATCHES)
+        (list(map(tf.RaggedTensor.from_row_lengths, ids[b], lengths[:, b])),)
+        for b in range(BATCHES)
     ]
     yield graph(OURS, "grouped_embedding_bag", partial(tf_ops.grouped_embedding_bag, ours), batches)
     lookup = partial(tf.nn.embedding_lookup_sparse, sp_weights=None, combiner="sum")
@@ -158,7 +159,10 @@ def grouped(
         import torch
 
         splits = [np.append(0, np.cumsum(lengths[:, b])) for b in range(BATCHES)]
-        flat = [(torch.tensor(np.concatenate(x)), torch.tensor(s)) for x, s in zip(ids, splits, strict=True)]
+        flat = [
+            (torch.tensor(np.concatenate(x)), torch.tensor(s))
+            for x, s in zip(ids, splits, strict=True)
+        ]
         yield Contender(
             "FBGEMM",
             "batched tables",
@@ -201,13 +205,21 @@ def uneven(
             return arrays(tf.cast(tf.convert_to_tensor(result), tf.float32))
 
         tolerance = 1e-2 if dtype.size == 2 else 1e-4
-        return graph(library, lookup.__name__, run, batches, comparable=comparable, tolerance=tolerance)
+        return graph(
+            library, lookup.__name__, run, batches, comparable=comparable, tolerance=tolerance
+        )
 
     yield contender(OURS, tf_ops.embedding_bag, ours)
     yield contender(STOCK, tf.nn.embedding_lookup_sparse, theirs)
     if not (weighted or backward or sparse):
         flat = [(constant, x.values, tf.cast(x.value_rowids(), tf.int32)) for x, _ in batches]
-        yield graph(STOCK, "sparse.segment_mean", tf.sparse.segment_mean, flat, comparable=lambda result: arrays(tf.cast(result, tf.float32)))
+        yield graph(
+            STOCK,
+            "sparse.segment_mean",
+            tf.sparse.segment_mean,
+            flat,
+            comparable=lambda result: arrays(tf.cast(result, tf.float32)),
+        )
 
 
 def sized(dim: int, length: int, ids: int = 2**16) -> Workload:
