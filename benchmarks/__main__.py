@@ -29,6 +29,7 @@ def parse() -> tuple[argparse.Namespace, list[tuple[str, str]]]:
     add("--brief", action="store_true", help="a rough look, beside stock TensorFlow alone")
     add("--against", nargs="+", metavar="LIBRARY", help="only these peers, or 'hardware'")
     add("--alone", action="store_true", help="no peers")
+    add("--rounds", type=int, help="by default 9 for the main suite, else 5")
     add("--threads", type=int, default=0, help="for TensorFlow's ops; by default one a core")
     add("--json", type=Path, metavar="FILE", help="where to write the figures")
     add("--chart", type=Path, metavar="FILE", help="where to draw the main suite's ratios")
@@ -56,7 +57,7 @@ def main() -> None:
         progress.set_description(name)
         rounds, seconds = (2, 0.03) if args.brief else EFFORT[suite]
         outside, against = not (args.brief or args.alone), [] if args.alone else args.against
-        records += measure(suite, name, Method(rounds, seconds, outside, against))
+        records += measure(suite, name, Method(args.rounds or rounds, seconds, outside, against))
     if "limits" in args.workloads:
         records += ({"suite": "limits", **rate} for rate in limits.measure_rates())
     if "threads" in args.workloads:

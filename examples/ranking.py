@@ -9,7 +9,9 @@ import pandas as pd
 import tensorflow as tf
 
 import tf_ops
-from tf_ops.layers import EmbeddingBag, FeatureCross, Unique
+from tf_ops.layers import FeatureCross, GroupedEmbeddingBag, Unique
+
+WIDTH = 8
 
 
 @dataclass
@@ -81,22 +83,48 @@ def features(table: pd.DataFrame) -> dict[str, tf.RaggedTensor]:
     return {field: tf.strings.split(table[field].tolist(), "|") for field in fields}
 
 
-def build_model(train: dict[str, tf.RaggedTensor], crosses: list[tuple[str, str]]) -> keras.Model:
+def build_model(
+    train: dict[str, tf.RaggedTensor],
+    crosses: list[tuple[str, str]],
+    width: int = WIDTH,
+    dtype: str = "float32",
+) -> keras.Model:
+    """Each field and cross has a table of one weight an id. Each field has a deep one as well."""
     inputs = {name: keras.Input((None,), dtype="string", ragged=True, name=name) for name in train}
-    wide, deep = [], []
+    tables, ids, counts = {}, {}, {}
     for fields in [*((name,) for name in train), *crosses]:
         # With ten bins for each value in the training set, few values share a bin.
         seen = tf_ops.cross_hashed([train[name] for name in fields]).values
         bins = 10 * len(tf_ops.unique(seen).y)
-        ids, counts = Unique()(FeatureCross(bins)([inputs[name] for name in fields]))
-        wide.append(EmbeddingBag(bins, 1, "zeros", combiner="mean")(ids, counts))
+        bag = Unique()(FeatureCross(bins)([inputs[name] for name in fields]))
+        parts: dict[str, dict] = {"wide": {"output_dim": 1, "embeddings_initializer": "zeros"}}
         if len(fields) == 1:
-            deep.append(EmbeddingBag(bins, 8, combiner="mean")(ids, counts))
+            parts["deep"] = {"output_dim": width}
+        for part, options in parts.items():
+            name = "_".join([part, *fields])
+            tables[name] = {"input_dim": bins, "combiner": "mean", "dtype": dtype, **options}
+            ids[name], counts[name] = bag
 
+    pooled = GroupedEmbeddingBag(tables, features={name: name for name in tables})(ids, counts)
+    wide, deep = ([pooled[x] for x in tables if x.startswith(part)] for part in ("wide", "deep"))
     hidden = keras.layers.Dropout(0.5)(keras.layers.Concatenate()(deep))
     hidden = keras.layers.Dense(32, activation="relu")(hidden)
     logit = keras.layers.Add()([keras.layers.Dense(1)(hidden), *wide])
     return keras.Model(inputs, keras.layers.Activation("sigmoid")(logit))
+
+
+def adagrad(kind: type[keras.Optimizer] = tf_ops.optimizers.Adagrad) -> keras.Optimizer:
+    # Adagrad takes a step in proportion to how rare an id is. Its usual start, 0.1, is far above
+    # the squared gradient of a mean loss, and would hide that.
+    return kind(0.1, initial_accumulator_value=1e-5)
+
+
+def quantized(model: keras.Model, mode: str) -> keras.Model:
+    """The same layers with packed tables, and without the optimizer, which only training needs."""
+    for layer in model.layers:
+        if isinstance(layer, GroupedEmbeddingBag):
+            layer.quantize(mode)
+    return keras.Model(model.input, model.output)
 
 
 def main() -> None:
@@ -106,6 +134,13 @@ def main() -> None:
     source.add_argument("--movietweetings", nargs=2, metavar=("RATINGS", "MOVIES"))
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--width", type=int, default=WIDTH, help="of the deep tables")
+    parser.add_argument(
+        "--tables",
+        choices=["float32", "bfloat16", "float16", "int8", "int4"],
+        default="float32",
+        help="the type to train them in, or to pack them into after training",
+    )
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
     args = parser.parse_args()
 
@@ -119,12 +154,13 @@ def main() -> None:
 
     keras.utils.set_random_seed(args.seed)
     train, test = features(task.train), features(task.test)
-    model = build_model(train, task.crosses)
-    # Adagrad takes a step in proportion to how rare an id is. Its usual start, 0.1, is far above
-    # the squared gradient of a mean loss, and would hide that.
-    optimizer = keras.optimizers.Adagrad(0.1, initial_accumulator_value=1e-5)
-    model.compile(optimizer, "binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
+    packs = args.tables.startswith("int")
+    model = build_model(train, task.crosses, args.width, "float32" if packs else args.tables)
+    model.compile(adagrad(), "binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
     model.fit(train, task.train["label"].to_numpy(float), batch_size=512, epochs=args.epochs)
+    if packs:
+        model = quantized(model, args.tables)
+        model.compile(loss="binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
 
     _, accuracy, auc = model.evaluate(test, task.test["label"].to_numpy(float), 4096, verbose=0)
     sample = task.test[:5]

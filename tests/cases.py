@@ -7,6 +7,7 @@ import tf_ops
 from tests.helpers import ragged
 
 TABLE = np.arange(15, dtype=np.float32).reshape(5, 3)
+QUANTIZED = tf_ops.QuantizedTable(tf_ops.quantize_table(TABLE, bits=4).data.numpy(), 3, bits=4)
 IDS = ragged([[1, 1, 4], [2], []])
 WEIGHTS = ragged([[1, 2, 1], [3], []], tf.float32)
 WORDS = tf.constant(["ab c", "é", ""])
@@ -20,6 +21,12 @@ RAGGED_LABELS = tf.RaggedTensor.from_tensor(LABELS, [4, 2, 0])
 
 def bag(ids, weights=None):
     return tf_ops.embedding_bag(TABLE, ids, weights, combiner="mean", padding_id=0)
+
+
+def grouped(*ids):
+    tables = [TABLE, QUANTIZED, -TABLE, TABLE]
+    combiners = ["sum", "mean", "max", "sqrtn"]
+    return tf_ops.grouped_embedding_bag(tables, [*ids, ids[0]], combiner=combiners)
 
 
 def viterbi(scores, lengths=None):
@@ -41,6 +48,8 @@ CASES = {
     "dense bag": (bag, [IDS.to_tensor(), WEIGHTS.to_tensor()], [3, 3]),
     "ragged bag": (bag, [IDS, WEIGHTS], [3, 3]),
     "sparse bag": (bag, [IDS.to_sparse(), WEIGHTS.to_sparse()], [3, 3]),
+    "quantized bag": (lambda x: tf_ops.embedding_bag(QUANTIZED, x), [IDS], [3, 3]),
+    "grouped bags": (grouped, [IDS, LABELS, IDS.to_sparse()], [3, 3]),
     "cross": (lambda *x: tf_ops.cross(x), [IDS, WORDS, IDS.to_sparse()], [3, None]),
     "cross_hashed": (lambda *x: tf_ops.cross_hashed(x, 9, name="x"), [LABELS, IDS], [3, None]),
     "sparse_cross": (lambda *x: tf_ops.sparse_cross(x), [WORDS, IDS.to_sparse()], [3, None]),

@@ -20,6 +20,16 @@ def results():
                 given = None if combiner == "max" else ids.with_values(tf.identity(weights))
                 pooled = tf_ops.embedding_bag(table, ids, given, combiner=combiner)
             yield pooled, tape.gradient(pooled, tape.watched_variables(), pooled)
+    start = rng.standard_normal((30_000, 37), np.float32)
+    for name in tf_ops.optimizers.__all__:
+        tables = [tf.Variable(tf.cast(start, dtype)) for dtype in (tf.float32, tf.bfloat16)]
+        with tf.GradientTape() as tape:
+            pooled = tf_ops.grouped_embedding_bag([*tables, tables[0]], [ids, ids, ids[:100]])
+        getattr(tf_ops.optimizers, name)(0.01).apply(tape.gradient(pooled, tables, pooled), tables)
+        yield pooled, tables
+    for bits in (8, 4):
+        packed = tf_ops.quantize_table(start, bits)
+        yield packed, tf_ops.embedding_bag(packed, ids)
     yield tf_ops.unique_all(ids.values), tf_ops.unique_all(ids.values % 500)
     yield tf_ops.unique_per_row(ids), tf_ops.cross_hashed([ids[:9000], ids[:9000]])
     scores, weights = rng.random((200, 50, 21), np.float32), rng.random((22, 22), np.float32)

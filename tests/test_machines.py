@@ -7,6 +7,7 @@ from tests.helpers import python
 
 TARGETS = tf_ops.build_info()["simd_targets"]
 KERNEL_TESTS = ["embedding", "embedding_gradients", "cross", "unique", "tokenize", "decode", "crf"]
+KERNEL_TESTS += ["quantized", "optimizers"]
 
 
 @pytest.mark.parametrize(("target", "threads"), [*((t, 1) for t in TARGETS[1:]), (TARGETS[0], 8)])

@@ -169,3 +169,19 @@ def test_a_refused_layer_stays_as_it_was():
     assert layer.tables["a"].embeddings.bits == 4
     with raises(ValueError, "layer 'a' is already quantized"):
         layer.tables["a"].quantize("int8")
+
+
+def test_tables_in_a_symbolic_call_become_weights(rng, tmp_path):
+    table = keras.Variable(rng.random((9, 4), np.float32))
+    packed = tf_ops.quantize_table(table)
+    ids = keras.Input((2,), dtype="int64")
+    model = keras.Model(ids, tf_ops.grouped_embedding_bag([table, packed, table], [ids] * 3))
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert sorted((w.dtype, w.trainable) for w in loaded.weights) == [
+        ("float32", True),
+        ("uint8", False),
+    ]
+    batch = tf.constant([[1, 8]], tf.int64)
+    expected = [tf_ops.embedding_bag(x, batch) for x in (table, packed, table)]
+    np.testing.assert_array_equal(loaded(batch), expected)

@@ -15,6 +15,28 @@ WEIGHTS = {"weights": [np.ones(3, np.float32)], "combiner": "mean"}
 HANDLE = {"params": (VARIABLE := tf.Variable(TABLE)).handle, "dtype": tf.float32}
 DOTS = {**BAGS, "gradient": GRADIENT, "out_type": tf.float32}
 GRAD = {**BAGS, "gradient": GRADIENT, "params_shape": np.int64([5, 3])}
+GROUP = {
+    "ids": [IDS, IDS.reshape(1, 3)],
+    "row_splits": [SPLITS],
+    "weights": WEIGHTS["weights"],
+    "is_ragged": [True, False],
+    "is_weighted": [True, False],
+    "is_padded": [False, True],
+    "padding_ids": [0, 4],
+    "combiners": ["mean", "max"],
+    "names": ["a", "b"],
+    "values_names": ["", ""],
+}
+GROUP_TABLES = {"params": [np.zeros((5, 10), np.uint8), VARIABLE.handle], "bits": [4, 0]}
+GROUP_TABLES |= {"dims": [3, 0], "dtypes": [tf.float32] * 2}
+GROUP_GRAD = {"gradient": [GRADIENT, GRADIENT[:1]], "winners": [np.int64([[0, 2, -1]])]}
+GROUP_GRAD["params_shape"] = [GRAD["params_shape"]] * 2
+TRAINED = [tf.Variable(x) for x in (TABLE, TABLE, TABLE, TABLE[:, 0])]
+UPDATE = {"params": TRAINED[0].handle, "ids": np.int64([1, 4]), "gradient": GRADIENT, "seed": 1}
+UPDATE |= {"learning_rate": np.array(0.1), "weight_decay": np.array(0.1)}
+UPDATE |= {"steps_before": np.array(3)}
+ADAM = {"rule": "adam", "slots": [x.handle for x in TRAINED[1:3]], "settings": np.full(3, 0.5)}
+ROWWISE = {"rule": "rowwise", "slots": [TRAINED[3].handle], "settings": np.ones(1)}
 COLUMNS = {"values": [IDS, np.array([b"a", b"b"], object)], "row_splits": [SPLITS]}
 COLUMNS["is_ragged"] = [True, False]
 TEXT = {"strings": np.array([b"a", b"bc"], object), "row_splits": [SPLITS]}
@@ -54,6 +76,13 @@ CALLS = [
         "embedding_bag_grad",
         {**GRAD, "weights": [], "combiner": "max", "winners": [np.int64(GRADIENT)]},
     ),
+    ("grouped_embedding_bag", {**GROUP, **GROUP_TABLES}),
+    ("grouped_embedding_bag_grad", {**GROUP, **GROUP_GRAD}),
+    ("quantize_table", {"params": TABLE, "dtype": tf.float32, "bits": 4}),
+    ("quantize_table", {**HANDLE, "bits": 8}),
+    ("sum_rows", {"ids": IDS, "gradient": TABLE[:3], "num_rows": np.array(5)}),
+    ("update_rows", {**UPDATE, **ADAM}),
+    ("update_rows", {**UPDATE, **ROWWISE}),
     ("cross", {**COLUMNS, "separator": np.array(b"_", object)}),
     ("cross_hashed", {**COLUMNS, "num_buckets": 7, "hash_key": 1}),
     ("unique", {"x": TABLE, "amounts": [np.ones(5, int)], "axis": [0], "with_counts": True}),
@@ -106,7 +135,7 @@ def corruptions(value):
     elif isinstance(value, tf.DType):
         yield from (tf.float16, tf.float64)
     elif isinstance(value, tf.Tensor):
-        yield from (tf.stack([value] * 2), OTHER_VARIABLE.handle)
+        yield from (tf.stack([value] * 2), *(other.handle for other in OTHER_VARIABLES))
     elif isinstance(value, bool):
         yield not value
     elif isinstance(value, int):
@@ -115,7 +144,7 @@ def corruptions(value):
         yield from ("", "max", "nonsense")
 
 
-OTHER_VARIABLE = tf.Variable(["not a table"])
+OTHER_VARIABLES = [tf.Variable(x) for x in (["not a table"], 1.0, TABLE[:2], np.float64(TABLE))]
 
 
 def test_every_op_has_a_call_here():

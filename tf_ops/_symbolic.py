@@ -12,12 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops import _internals
+from tf_ops._tables import QuantizedTable
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 # `.keras` files store the names of these functions and of the classes below.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
+_NOT_CONSTANT = (keras.KerasTensor, keras.Variable, tf.Variable, QuantizedTable)
 
 
 def type_spec(x: keras.KerasTensor) -> tf.TypeSpec:
@@ -79,12 +81,8 @@ class FunctionCall(OpLayer):
         self._function = functools.partial(_FUNCTIONS[function], **constants)
 
     def call(self, arguments: dict[str, Any]) -> Any:
-        arguments = dict(arguments)
-        for name, tensors in arguments.items():
-            if isinstance(tensors, dict):  # They fill the holes in a list of constants.
-                constants = enumerate(self._function.keywords[name])
-                arguments[name] = [tensors.get(str(i), x) for i, x in constants]
-        return self._function(**arguments)
+        constants = self._function.keywords
+        return self._function(**{k: _joined(x, constants.get(k)) for k, x in arguments.items()})
 
     def get_config(self) -> dict[str, Any]:
         constants = keras.saving.serialize_keras_object(dict(self._function.keywords))
@@ -167,6 +165,31 @@ def _storable(constant: Any) -> Any:
     return constant
 
 
+def _split(value: Any, anchor: keras.KerasTensor) -> tuple[Any, Any]:
+    """An argument as its symbolic part, which is None, a tensor or a dict, and its constant part."""
+    if isinstance(value, keras.KerasTensor):
+        return value, None
+    if isinstance(value, keras.Variable | tf.Variable):
+        return _variable_layer(value)(anchor), None
+    if isinstance(value, QuantizedTable):
+        data = value.data
+        data = tf.Variable(data, trainable=False) if isinstance(data, tf.Tensor) else data
+        return {"data": _variable_layer(data)(anchor)}, {"dim": value.dim, "bits": value.bits}
+    if isinstance(value, list | tuple) and any(isinstance(x, _NOT_CONSTANT) for x in value):
+        parts, constants = zip(*(_split(x, anchor) for x in value), strict=True)
+        return {str(i): x for i, x in enumerate(parts) if x is not None}, list(constants)
+    return None, _storable(value)
+
+
+def _joined(symbolic: Any, constant: Any) -> Any:
+    """Undoes `_split`."""
+    if not isinstance(symbolic, dict):
+        return constant if symbolic is None else symbolic
+    if isinstance(constant, dict):
+        return QuantizedTable(**symbolic, **constant)
+    return [_joined(symbolic.get(str(i)), x) for i, x in enumerate(constant)]
+
+
 def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
     # "unique_1" could clash with the name of a layer, hence "_call".
     number = keras.backend.get_uid(f"{function}_call")
@@ -174,15 +197,11 @@ def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
     anchor = next(x for x in keras.tree.flatten(arguments) if isinstance(x, keras.KerasTensor))
     inputs, constants = {}, {}
     for name, value in arguments.items():
-        if isinstance(value, keras.Variable | tf.Variable):
-            inputs[name] = _variable_layer(value)(anchor)
-        elif isinstance(value, keras.KerasTensor):
-            inputs[name] = value
-        elif _is_symbolic(value):
-            inputs[name] = {str(i): x for i, x in enumerate(value) if _is_symbolic(x)}
-            constants[name] = [None if _is_symbolic(x) else _storable(x) for x in value]
-        else:
-            constants[name] = _storable(value)
+        symbolic, constant = _split(value, anchor)
+        if symbolic is not None:
+            inputs[name] = symbolic
+        if symbolic is None or constant is not None:
+            constants[name] = constant
     return FunctionCall(function, constants, name=layer_name)(inputs)
 
 
