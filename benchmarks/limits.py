@@ -51,7 +51,7 @@ def streaming(read: int, written: int) -> Contender:
 def row_reads(rows: int, row_bytes: int, ids: Any) -> Iterator[Contender]:
     """Touches the rows of each batch of ids. There is a way for each prefetch distance."""
     table, flat = _memory(rows * row_bytes), [np.ravel(batch).astype(np.int64) for batch in ids]
-    for bytes_ahead in (4096, 16384):
+    for bytes_ahead in (8192, 16384, 32768):
         ahead = max(1, bytes_ahead // max(row_bytes, 64))
         batches = [(table, row_bytes, batch, batch.size, ahead) for batch in flat]
         yield Contender(LIMIT, "random rows", _probe("touch_rows"), batches)

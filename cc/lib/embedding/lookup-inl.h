@@ -18,7 +18,7 @@ constexpr size_t kCacheLine = 64;
 
 // How many rows ahead to prefetch. Narrow rows go by faster, so they must be asked for earlier.
 inline int64_t PrefetchDistance(size_t row_bytes) {
-  return 8192 / std::clamp<size_t>(row_bytes, kCacheLine, 4096);
+  return 16384 / std::clamp<size_t>(row_bytes, kCacheLine, 8192);
 }
 
 // The address of a row. `id` may be anything, as long as the result is only prefetched.
