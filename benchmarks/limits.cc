@@ -22,7 +22,8 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 using Floats = float __attribute__((vector_size(kVectorBytes)));
-constexpr int kLanes = kVectorBytes / sizeof(float), kLine = 64;
+using Integers = uint64_t __attribute__((vector_size(kVectorBytes)));
+constexpr int kLine = 64;
 
 std::atomic<uint64_t> sink;  // Keeps the compiler from dropping the work.
 
@@ -47,12 +48,12 @@ void OnAllCores(int64_t size, const Work& work) {
 }
 
 // Enough independent chains to fill the pipelines.
-template <class Operation>
-void RepeatOnVectors(int64_t floats, const Operation& operation) {
-  constexpr int kChains = 12;
-  OnAllCores(floats / (kChains * kLanes), [&](int64_t begin, int64_t end) {
-    Floats chains[kChains], x = Floats{} + 1e-3f * (begin % 7 + 1);
-    for (int c = 0; c < kChains; ++c) chains[c] = x + static_cast<float>(c);
+template <class Vector, class Number, class Operation>
+void RepeatOnVectors(int64_t numbers, Number operand, const Operation& operation) {
+  constexpr int kChains = 12, kLanes = sizeof(Vector) / sizeof(Number);
+  OnAllCores(numbers / (kChains * kLanes), [&](int64_t begin, int64_t end) {
+    Vector chains[kChains], x = Vector{} + operand;
+    for (int c = 0; c < kChains; ++c) chains[c] = x + static_cast<Number>(c + begin % 7);
     for (int64_t i = begin; i < end; ++i) {
 #if defined(__x86_64__)
       asm volatile("" : "+x"(x));
@@ -60,9 +61,9 @@ void RepeatOnVectors(int64_t floats, const Operation& operation) {
       asm volatile("" : "+w"(x));
 #endif
 #pragma GCC unroll 12
-      for (Floats& chain : chains) chain = operation(chain, x);
+      for (Vector& chain : chains) chain = operation(chain, x);
     }
-    for (const Floats& chain : chains) x += chain;
+    for (const Vector& chain : chains) x += chain;
     return x[0] > 0;
   });
 }
@@ -116,15 +117,19 @@ void touch_rows(const char* table, int64_t row_bytes, const int64_t* ids, int64_
 }
 
 void add(int64_t floats) {
-  RepeatOnVectors(floats, [](Floats a, Floats b) { return a + b; });
+  RepeatOnVectors<Floats>(floats, 1e-3f, [](Floats a, Floats b) { return a + b; });
 }
 
 void maximum(int64_t floats) {
-  RepeatOnVectors(floats, [](Floats a, Floats b) { return a > b ? a : b; });
+  RepeatOnVectors<Floats>(floats, 1e-3f, [](Floats a, Floats b) { return a > b ? a : b; });
 }
 
 void multiply_add(int64_t floats) {
-  RepeatOnVectors(floats, [](Floats a, Floats b) { return a * b + b; });
+  RepeatOnVectors<Floats>(floats, 1e-3f, [](Floats a, Floats b) { return a * b + b; });
+}
+
+void multiply_int64(int64_t integers) {
+  RepeatOnVectors<Integers>(integers, uint64_t{3}, [](Integers a, Integers b) { return a * b; });
 }
 
 // As a string tensor lives: TensorFlow sets it up and tears it down on one thread.

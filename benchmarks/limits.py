@@ -57,10 +57,10 @@ def row_reads(rows: int, row_bytes: int, ids: Any) -> Iterator[Contender]:
         yield Contender(LIMIT, "random rows", _probe("touch_rows"), batches)
 
 
-def arithmetic(**floats: int) -> Contender:
-    """So many of each of `add`, `maximum` and `multiply_add`, in whole vectors."""
-    way = " and ".join(floats).replace("_", "-")
-    return Contender(LIMIT, way, lambda: [_probe(name)(n) for name, n in floats.items()], [()])
+def arithmetic(**numbers: int) -> Contender:
+    """So many of each of `add`, `maximum`, `multiply_add` and `multiply_int64`, in whole vectors."""
+    way = " and ".join(numbers).replace("_", "-")
+    return Contender(LIMIT, way, lambda: [_probe(name)(n) for name, n in numbers.items()], [()])
 
 
 def strings(count: int, size: int) -> Contender:
@@ -85,9 +85,9 @@ def measure_rates() -> Iterator[dict[str, Any]]:
         ids = np.random.default_rng(0).integers(size // width, size=(_BATCHES, size // width // 4))
         ways = row_reads(size // width, width, ids)
         yield rate(f"A random row of {width} bytes, from 256 MB", ids.shape[1], "ns", *ways)
-    for name in ("add", "maximum", "multiply_add"):
+    for name in ("add", "maximum", "multiply_add", "multiply_int64"):
         way = arithmetic(**{name: billion})
-        yield rate(f"Vector {way.way}", billion, "10^9 floats/s", way)
+        yield rate(f"Vector {way.way}", billion, "billion/s", way)
     for length in (6, 30):
         yield rate(f"A string of {length} bytes", million, "ns", strings(million, length))
     yield rate("An empty `tf.function` call", 1, "ms", empty_call())

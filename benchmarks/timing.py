@@ -1,6 +1,7 @@
 """The method: contenders must agree, and then take turns."""
 
 import collections
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -36,7 +37,6 @@ class Contender:
 
 
 def check_agreement(ours: Contender, peers: Sequence[Contender]) -> None:
-    """Runs each contender once on each batch, which is also the warm-up."""
     expected = ours.results()
     for peer in peers:
         if peer.library == LIMIT:
@@ -49,6 +49,14 @@ def check_agreement(ours: Contender, peers: Sequence[Contender]) -> None:
                 np.testing.assert_allclose(a, b, tolerance, tolerance, err_msg=message)
             else:
                 np.testing.assert_array_equal(a, b, err_msg=message)
+
+
+def warm_up(contender: Contender, seconds: float) -> None:
+    """Long enough for large tables to reach their huge pages, unless the calls are slow anyway."""
+    deadline = time.perf_counter() + seconds
+    for batch in itertools.islice(itertools.cycle(contender.batches), 64):
+        if time.perf_counter() < deadline:
+            contender.run(*batch)
 
 
 def time_block(contender: Contender, seconds: float) -> float:
@@ -77,6 +85,8 @@ class Times:
 def compare(contenders: Sequence[Contender], rounds: int, seconds: float) -> list[Times]:
     """The fastest way of each library, ours first, and of each kind of limit."""
     check_agreement(contenders[0], contenders[1:])
+    for contender in contenders:
+        warm_up(contender, 10 * seconds)
     table = np.array([[time_block(c, seconds) for c in contenders] for _ in range(rounds)])
     rivals = collections.defaultdict(list)
     for c, column in zip(contenders, table.T, strict=True):

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
+from benchmarks import limits
 from benchmarks.timing import OURS, Contender, arrays
 from benchmarks.workloads.common import BATCHES, STOCK, Workload, graph
 
@@ -60,6 +61,15 @@ def cross(
         if layout != "sparse":
             yield contender(STOCK, f"ragged.{name}", getattr(tf.ragged, name))
         yield contender(STOCK, f"sparse.{name}", getattr(tf.sparse, name))
+        if not outside:
+            return
+        count = int(np.prod([x.row_lengths() for x in drawn[0]], axis=0).sum())
+        if hashed:  # Two multiplications fold the last column in, and two take the remainder.
+            yield limits.arithmetic(multiply_int64=4 * count)
+            yield limits.streaming(0, 8 * count)
+        else:
+            first = tf_ops.cross(drawn[0]).values[:100]
+            yield limits.strings(count, int(np.median(tf.strings.length(first))))
 
     return workload
 

@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
+from benchmarks import limits
 from benchmarks.timing import OURS, Contender
 from benchmarks.workloads.common import BATCHES, Workload, graph
 
@@ -45,6 +46,11 @@ def tokenize(
             else:
                 theirs = text.SplitMergeFromLogitsTokenizer(**force).tokenize_with_offsets
             yield graph("TF Text", "tokenize_with_offsets", theirs, inputs)
+            count = len(ours(*inputs[0]).tokens.values)
+            text_bytes = int(tf.reduce_sum(tf.strings.length(inputs[0][0])))
+            # A token is a string of 24 bytes and two offsets.
+            yield limits.streaming(text_bytes + inputs[0][1].numpy().nbytes, 40 * count)
+            yield limits.strings(count, text_bytes // max(count, 1))
 
     return workload
 

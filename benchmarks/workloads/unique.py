@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
+from benchmarks import limits
 from benchmarks.timing import OURS, Contender, arrays
 from benchmarks.workloads.common import BATCHES, STOCK, Workload, graph, skewed
 
@@ -53,6 +54,10 @@ def unique(rng: np.random.Generator, outside: bool, kind: str) -> Iterator[Conte
             [(batch,) for batch in values],
             lambda result: arrays(result[::-1]),
         )
+        distinct, item = len(pandas.unique(values[0])), 24 if kind == "strings" else 8
+        yield limits.streaming(item * len(values[0]), 4 * len(values[0]) + item * distinct)
+        if kind == "strings":
+            yield limits.strings(distinct, len(values[0, 0]))
 
 
 def zipf(rng: np.random.Generator, size: int) -> np.ndarray:
