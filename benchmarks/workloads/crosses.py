@@ -68,8 +68,9 @@ def cross(
             yield limits.arithmetic(multiply_int64=4 * count)
             yield limits.streaming(0, 8 * count)
         else:
-            first = tf_ops.cross(drawn[0]).values[:100]
-            yield limits.strings(count, int(np.median(tf.strings.length(first))))
+            text_bytes = int(tf.reduce_sum(tf.strings.length(tf_ops.cross(drawn[0]).values)))
+            yield limits.strings(count, 1)  # Longer strings can share their allocations.
+            yield limits.streaming(0, 24 * count + text_bytes)
 
     return workload
 
