@@ -58,7 +58,7 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
   const Bags& bags = task.bags;
   const int64_t rows = task.table.rows, last_id = task.num_ids - 1;
   const size_t row_bytes = task.table.row_bytes();
-  const int64_t ahead = PrefetchDistance(row_bytes);
+  const int64_t ahead = PrefetchDistance(kBytes);
   const int64_t padding = bags.padding_id.value_or(-1);
   const int64_t* ids = task.ids;
   const T* table = static_cast<const T*>(task.table.data) + tile.stored;
