@@ -148,6 +148,46 @@ def test_any_number_of_states(rng, dtype, atol, scale):
         check_against_forward_backward(scores, transitions, limits, atol * (1 + scale / 10))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("states", [1, 2, 5, 8, 11, 16, 17, 24, 25, 33, 48])
+def test_a_row_among_many_equals_that_row_alone(rng, dtype, states):
+    """Many rows with few states go into the lanes of a vector. One row never does."""
+    scores, transitions, _ = draw(rng, 37, 140, states, limited=False, dtype=dtype)
+    scores = np.round(scores * 2)  # For ties.
+    scores[1] *= 1000
+    scores[2, 9], scores[3, 9, 0], scores[4, 9, 0], scores[5, :, 0] = -INF, np.nan, INF, -INF
+    allowed = rng.random((states + 1,) * 2) < 0.7
+    allowed[0] = allowed[:, 0] = allowed[-2] = allowed[:, -2] = True
+    mask = np.arange(140) < rng.choice([0, 1, 2, 100, 129, 139, 140, 140], (37, 1))
+    mask[:6], mask[7::3] = True, mask[7::3] & (rng.random((10, 140)) < 0.8)
+    scores[~mask] = np.nan
+    weights = rng.standard_normal(37)
+    weights[[3, 4, 8]] = 0
+
+    def results(rows):
+        arguments = scores[rows], np.round(transitions)
+        limits = {"mask": mask[rows], "allowed_transitions": allowed}
+        *by_row, by_transitions = gradients(
+            lambda x, w: crf.log_partition(x, w, **limits), *arguments, weights[rows]
+        )
+        others = crf.marginals(*arguments, **limits), *crf.decode(*arguments, **limits)
+        return by_transitions, *by_row, *others
+
+    by_transitions, *together = results(slice(None))
+    parts, *alone = zip(*map(results, range(37)), strict=True)
+    near = dict.fromkeys(["rtol", "atol"], 500 * np.finfo(dtype).eps)
+    assert_allclose(by_transitions / 100, sum(parts) / 100, equal_nan=False, **near)
+    for found, expected in zip(together, alone, strict=True):
+        assert_allclose(found, expected, **near)
+
+
+def test_a_nan_in_the_gradient_is_passed_on():
+    weights = np.where(np.arange(32) == 5, np.nan, 1)
+    found = gradients(crf.log_partition, np.zeros((32, 3, 2)), np.zeros((2, 2)), weights)
+    assert_array_equal(np.isnan(found[1]).any((1, 2)), np.isnan(weights))
+    assert np.isnan(found[2]).all()
+
+
 def test_a_thousand_states(rng):
     check_against_forward_backward(*draw(rng, 2, 3, 1000, limited=False, dtype=np.float32), 1e-6)
 
@@ -159,6 +199,13 @@ def test_ten_thousand_steps_in_float32(rng, score_size, transition_size):
     check_against_forward_backward(scores, transitions, {}, 1e-3)
     exact = crf.decode(np.float64(scores), transitions)
     assert_array_equal(crf.decode(scores, transitions).tags, exact.tags)
+    many = np.repeat(scores, 16, 0)
+    assert_array_equal(crf.decode(many, transitions).tags[-1:], exact.tags)
+    for a, b in zip(
+        *(gradients(crf.log_partition, x, transitions) for x in (many, np.float64(many))),
+        strict=True,
+    ):
+        assert_allclose(a, b, rtol=1e-4, atol=1e-3)
 
 
 @pytest.mark.parametrize("limited", [False, True])

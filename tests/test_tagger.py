@@ -171,7 +171,7 @@ for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["
         tagger.compile(keras.optimizers.SGD(1.0), metrics=[SpanF1(LABELS)])
     tagger.fit(WORDS, TAGS, batch_size=4, shuffle=False, verbose=0)
     weights = np.concatenate([np.ravel(w.numpy()) for w in tagger.trainable_weights])
-    print(tagger.get_metrics_result()["span_f1"], *weights)
+    print(float(tagger.get_metrics_result()["span_f1"]), *weights)
 """
     one, two = (np.float64(line.split()) for line in python("-c", script).stdout.splitlines())
     assert_allclose(two, one, atol=1e-6)

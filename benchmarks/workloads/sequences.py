@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
+from benchmarks import limits
 from benchmarks.timing import OURS, Contender
 from benchmarks.workloads.common import BATCHES, Workload, graph
 
@@ -44,6 +45,9 @@ def decode(
         import tensorflow_text
 
         yield graph("TF Text", name, partial(getattr(tensorflow_text, name), **options), batches)
+        cells = rows * steps * states
+        yield limits.streaming(4 * cells, 4 * rows * steps)
+        yield limits.arithmetic(maximum=cells * (states if method == "viterbi" else 1))
 
 
 def torch_crf(transitions: np.ndarray, dtype: Any = None) -> Any:
@@ -113,6 +117,10 @@ def crf(
 
         inputs = [steps_first(*batch) for batch in batches]
         yield Contender("pytorch-crf", "forward, backward", theirs, inputs, as_ours)
+        # Three products with the transitions: forward, backward, and for their own gradient.
+        cells = rows * steps * states
+        yield limits.streaming(4 * cells + 9 * rows * steps, 4 * cells)
+        yield limits.arithmetic(multiply_add=3 * cells * states)
 
 
 def crfsuite(states: int, rng: np.random.Generator) -> tuple[Any, np.ndarray, np.ndarray]:

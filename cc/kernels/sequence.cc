@@ -37,8 +37,9 @@ Status ViewSequences(const Call& call, const Tensor& scores, std::string_view le
   const Shape steps = StepsOf(scores);
   // Steps with no states take no memory, so there may be more of them than could be visited.
   const double tag_bytes = static_cast<double>(sequences->rows.num_values()) * sizeof(int32_t);
-  if (!FitsInMemory(tag_bytes))
+  if (!FitsInMemory(tag_bytes)) {
     return TooLarge(Concat("tags of shape ", ToString(steps)), tag_bytes);
+  }
 
   const Tensor *lengths = nullptr, *mask = nullptr;
   TF_OPS_TRY(call.OptionalInput("lengths", &lengths));
@@ -260,8 +261,9 @@ struct BestPaths final : CrfKernel<BestPaths> {
     const Tensor* k_tensor = nullptr;
     TF_OPS_TRY(OptionalInput(call, "k", {}, &k_tensor));
     const int64_t k = k_tensor ? IntegersOf(*k_tensor)[0] : 1;
-    if (k < 0 || k > INT32_MAX)
+    if (k < 0 || k > INT32_MAX) {
       return InvalidArgument("k = ", k, " is not in [0, ", INT32_MAX, "]");
+    }
     if (k_tensor) {
       scores_shape.push_back(k);
       tags_shape.insert(tags_shape.end() - 1, k);

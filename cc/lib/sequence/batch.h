@@ -32,6 +32,13 @@ struct Batch {
   Sequences sequences;
   Transitions<T> transitions;
   Buffer<int64_t> kept_splits;  // sequences.KeptSplits()
+
+  // For Plan::offer. Lanes know neither product space nor Scores::allowed, and where transitions
+  // are free, Viterbi has a faster way.
+  LaneOffer lanes() const {
+    const bool is_plain = transitions.space() == Space::kLog && !transitions.is_free();
+    return is_plain && scores.allowed == nullptr ? LanesFor<T>(scores.states) : LaneOffer();
+  }
 };
 
 // The sum of the scores and transitions along `path`, which has a state for each step.

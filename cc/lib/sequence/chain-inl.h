@@ -21,6 +21,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace tf_ops::HWY_NAMESPACE {
 
+// For chains on probabilities. No term of an arrival is above 1, and underflow takes at most the
+// least normal number from each. So an arrival this large is exact, whatever has underflowed
+// before.
+template <class T>
+constexpr T kLeastExact = sizeof(T) == 4 ? 0x1p-80 : 0x1p-900;
+// Rounding lets the sum of the marginals drift, so it is reset this often.
+constexpr int64_t kNormalizingInterval = 16;
+// Links are summed over this many steps in T, and those sums in double.
+constexpr int64_t kStepsPerSum = 128;
+
 template <class T>
 struct ChainBase {
   Sequence sequence;

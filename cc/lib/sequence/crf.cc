@@ -16,10 +16,9 @@ double StepNs(const Batch<T>& batch, int products) {
   return products * (10 + states * batch.transitions.padded_states() * sizeof(T) / 160);
 }
 
-// Copies the tags of a sequence, if they make a legal path.
+// Finds the first tag of a sequence that is out of range or breaks a constraint.
 template <class T>
-Status ReadPath(const Batch<T>& batch, const Integers& tags, const Sequence& sequence,
-                int32_t* path) {
+Status CheckPath(const Batch<T>& batch, const Integers& tags, const Sequence& sequence) {
   const int64_t states = batch.scores.states;
   int64_t previous = states;
   for (int64_t t = 0; t < sequence.length; ++t) {
@@ -36,9 +35,24 @@ Status ReadPath(const Batch<T>& batch, const Integers& tags, const Sequence& seq
     if (t + 1 == sequence.length && !batch.transitions.Allows(tag, states)) {
       return refuse(" is forbidden at the end by allowed_transitions");
     }
-    previous = path[t] = tag;
+    previous = tag;
   }
   return {};
+}
+
+// Copies the tags of a sequence, if they make a legal path.
+template <class T>
+Status ReadPath(const Batch<T>& batch, const Integers tags, const Sequence sequence,
+                int32_t* path) {
+  uint64_t greatest = 0;
+  for (int64_t t = 0; t < sequence.length; ++t) {
+    const int64_t tag = tags[sequence.steps[t]];
+    greatest = std::max<uint64_t>(greatest, tag);
+    path[t] = tag;
+  }
+  const bool in_range = greatest < static_cast<uint64_t>(batch.scores.states);
+  const bool is_constrained = batch.scores.allowed || batch.transitions.is_constrained();
+  return in_range && !is_constrained ? Status() : CheckPath(batch, tags, sequence);
 }
 
 // Adds `weight` times the derivatives of PathScore.
@@ -82,8 +96,8 @@ template <class T>
 void ZeroEmptyRows(const Batch<T>& batch, const Rows& kept, T* out) {
   const Rows& rows = batch.sequences.rows;
   for (int64_t row = 0, states = batch.scores.states; row < rows.count(); ++row) {
-    if (kept.length(row) == 0)
-      std::fill_n(out + rows.start(row) * states, rows.length(row) * states, 0);
+    if (kept.length(row) > 0) continue;
+    std::fill_n(out + rows.start(row) * states, rows.length(row) * states, 0);
   }
 }
 
@@ -101,14 +115,14 @@ void ZeroRows(const Batch<T>& batch, const Group& group, T* out) {
 // Each block has its own sums for the transitions, which are then added in order. The blocks depend
 // on the batch alone, so the result does not depend on the threads.
 template <class T, class Add>
-void SumDerivatives(const Batch<T>& batch, double step_ns, const CrfGradients<T>& out,
-                    const Workers& workers, const Add& add) {
+void SumDerivatives(const Batch<T>& batch, double step_ns, LaneOffer lanes,
+                    const CrfGradients<T>& out, const Workers& workers, const Add& add) {
   constexpr int kAssumedThreads = 8, kMostBlocks = 256;
   const Rows kept = Rows::Trusted(batch.kept_splits);
   const int64_t states = batch.scores.states, stride = batch.transitions.padded_states() + 1;
   // A block's sums take no more memory than a few copies of its scores.
   const int64_t least_steps = std::max(states / 4, kept.num_values() / kMostBlocks);
-  const Blocks blocks(batch.sequences, kept, step_ns, kAssumedThreads, least_steps);
+  const Blocks blocks(batch.sequences, kept, {step_ns, kAssumedThreads, lanes, least_steps});
 
   ZeroEmptyRows(batch, kept, out.scores);
   std::vector<Buffer<double>> links(blocks.count());
@@ -141,9 +155,10 @@ Status CrfScore(Batch<T>& batch, const Target& target, T* out, const Workers& wo
   std::fill_n(out, kept.count(), 0);
   const Sums<T> sums(batch, target, /*backward=*/false, workers);
   FirstError error;
-  const Blocks blocks(batch.sequences, kept, 5 + StepNs(batch, sums.count()), workers.count());
+  const Blocks blocks(batch.sequences, kept,
+                      {5 + StepNs(batch, sums.count()), workers.count(), batch.lanes()});
   blocks.ForEachGroup(workers, [&](const Group& group, int64_t, Scratch& scratch) {
-    double above[kGroupSize] = {}, below[kGroupSize] = {};
+    double above[kMostSequences] = {}, below[kMostSequences] = {};
     if (sums.numerator) sums.numerator->LogSums(group, scratch, above);
     if (sums.denominator) sums.denominator->LogSums(group, scratch, below);
     for (int i = 0; i < group.size; ++i) {
@@ -167,7 +182,7 @@ Status CrfScoreGradients(Batch<T>& batch, const Target& target, const T* gradien
   const Sums<T> sums(batch, target, /*backward=*/true, workers);
   FirstError error;
   const auto add = [&](const Group& group, Scratch& scratch, const Derivatives<T>& derivatives) {
-    T weights[kGroupSize], negated[kGroupSize];
+    T weights[kMostSequences], negated[kMostSequences];
     for (int i = 0; i < group.size; ++i) {
       weights[i] = gradient[group[i].row];
       negated[i] = -weights[i];
@@ -182,7 +197,7 @@ Status CrfScoreGradients(Batch<T>& batch, const Target& target, const T* gradien
       }
     }
   };
-  SumDerivatives(batch, 5 + StepNs(batch, 3 * sums.count()), out, workers, add);
+  SumDerivatives(batch, 5 + StepNs(batch, 3 * sums.count()), batch.lanes(), out, workers, add);
   return error.status();
 }
 
@@ -191,10 +206,10 @@ void CrfMarginals(Batch<T>& batch, T* out, const Workers& workers) {
   const Rows kept = Rows::Trusted(batch.kept_splits);
   const Sums<T> sums(batch, Target(), /*backward=*/true, workers);
   ZeroEmptyRows(batch, kept, out);
-  const Blocks blocks(batch.sequences, kept, StepNs(batch, 2), workers.count());
+  const Blocks blocks(batch.sequences, kept, {StepNs(batch, 2), workers.count(), batch.lanes()});
   blocks.ForEachGroup(workers, [&](const Group& group, int64_t, Scratch& scratch) {
-    T ones[kGroupSize];
-    std::fill_n(ones, kGroupSize, 1);
+    T ones[kMostSequences];
+    std::fill_n(ones, kMostSequences, 1);
     ZeroRows(batch, group, out);
     sums.numerator->AddExpectations(group, ones, scratch, {out, {}});
   });
@@ -204,7 +219,7 @@ template <class T>
 void CrfMarginalsGradients(Batch<T>& batch, const T* gradient, const CrfGradients<T>& out,
                            const Workers& workers) {
   const Sums<T> sums(batch, Target(), /*backward=*/true, workers);
-  SumDerivatives(batch, StepNs(batch, 6), out, workers,
+  SumDerivatives(batch, StepNs(batch, 6), LaneOffer(), out, workers,
                  [&](const Group& group, Scratch& scratch, const Derivatives<T>& derivatives) {
                    sums.numerator->AddCovariances(group, gradient, scratch, derivatives);
                  });

@@ -43,14 +43,15 @@ Status Decode(Method method, Batch<T>& batch, bool packed, int32_t* tags, const 
 
   FirstError error;
   const double step_ns = viterbi ? ViterbiStepNs(batch.transitions) : 6 + states * sizeof(T) / 20.0;
-  const Blocks blocks(batch.sequences, kept, step_ns, workers.count());
+  const Blocks blocks(batch.sequences, kept,
+                      {step_ns, workers.count(), viterbi ? batch.lanes() : LaneOffer()});
   blocks.ForEachGroup(workers, [&](const Group& group, int64_t, Scratch& scratch) {
-    int32_t* paths[kGroupSize];
+    int32_t* paths[kMostSequences];
     for (int i = 0; i < group.size; ++i) {
       paths[i] =
           has_gaps ? scratch.Take<int32_t>(group[i].length) : tags + kept.start(group[i].row);
     }
-    Trellis<T> trellises[kGroupSize];
+    Trellis<T> trellises[kMostSequences];
     if (viterbi) {
       ViterbiPaths(batch, group, Centring::kOff, scratch, paths, trellises);
     } else {
@@ -59,8 +60,9 @@ Status Decode(Method method, Batch<T>& batch, bool packed, int32_t* tags, const 
     for (int i = 0; i < group.size; ++i) {
       const Sequence& sequence = group[i];
       if (trellises[i].has_negative) error.Check(sequence.row, FindNegativeScore(batch, sequence));
-      for (int64_t t = 0; has_gaps && t < sequence.length; ++t)
+      for (int64_t t = 0; has_gaps && t < sequence.length; ++t) {
         tags[sequence.steps[t]] = paths[i][t];
+      }
     }
   });
   return error.status();

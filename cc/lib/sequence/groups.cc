@@ -2,58 +2,125 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 #include <utility>
 
+#include "cc/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cc/lib/sequence/groups.cc"
+#include "hwy/foreach_target.h"
+
+#include "cc/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tf_ops::HWY_NAMESPACE {
+namespace {
+
+int VectorBytes() { return hn::Lanes(hn::ScalableTag<uint8_t>()); }
+
+}  // namespace
+}  // namespace tf_ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace tf_ops {
 namespace {
 
+HWY_EXPORT(VectorBytes);
+
 constexpr double kShortestBlockNs = 10'000;
+
+// The rows that have steps, by a counting sort.
+std::vector<int64_t> LongestFirst(const Rows& rows) {
+  int64_t longest = 0, shortest = INT64_MAX;
+  for (int64_t row = 0; row < rows.count(); ++row) {
+    longest = std::max(longest, rows.length(row));
+    shortest = std::min(shortest, rows.length(row));
+  }
+  if (longest == 0) return {};
+  std::vector<int64_t> order(rows.count()), places(longest - shortest + 2);
+  for (int64_t row = 0; row < rows.count(); ++row) ++places[longest - rows.length(row) + 1];
+  std::partial_sum(places.begin(), places.end(), places.begin());
+  const int64_t with_steps = shortest == 0 ? places[longest] : rows.count();
+  for (int64_t row = 0; row < rows.count(); ++row) {
+    order[places[longest - rows.length(row)]++] = row;
+  }
+  order.resize(with_steps);
+  return order;
+}
 
 }  // namespace
 
-Blocks::Blocks(const Sequences& sequences, const Rows& kept, double step_ns, int threads,
-               int64_t least_steps)
-    : sequences_(sequences), kept_(kept), step_ns_(step_ns), starts_{0} {
-  least_steps = std::max<int64_t>(least_steps, 1 + kShortestBlockNs / step_ns);
-  const int64_t fair_share = kept.num_values() / threads;
-  int64_t steps = 0, members = 0;
-  for (int64_t row = 0; row + 1 < kept.count(); ++row) {
-    steps += kept.length(row);
-    members += kept.length(row) > 0;
-    if (steps >= least_steps && (members % kGroupSize == 0 || steps >= fair_share)) {
-      starts_.push_back(row + 1);
-      steps = members = 0;
+template <class T>
+LaneOffer LanesFor(int64_t states) {
+  const int lanes = HWY_DYNAMIC_DISPATCH(VectorBytes)() / sizeof(T);
+  if (lanes < kFewSequences || states > kMostVectorsOfStates * lanes) return {};
+  return {lanes, (2 + 0.2 * states) / lanes};
+}
+
+template LaneOffer LanesFor<float>(int64_t);
+template LaneOffer LanesFor<double>(int64_t);
+
+Blocks::Blocks(const Sequences& sequences, const Rows& kept, const Plan& plan)
+    : sequences_(sequences), kept_(kept), order_(LongestFirst(kept)) {
+  const double least_ns = std::max(kShortestBlockNs, plan.least_steps * plan.step_ns);
+  double block_ns = 0;
+  const auto add = [&](const Members& members, double steps) {
+    if (block_ns >= least_ns) starts_.push_back(groups_.size()), block_ns = 0;
+    groups_.push_back(members);
+    block_ns += steps * plan.step_ns;
+    total_ns_ += steps * plan.step_ns;
+  };
+  const double fair_share =
+      std::max<double>(kept.num_values() / plan.threads, least_ns / plan.step_ns);
+
+  for (const int64_t *rows = order_.data(), *end = rows + order_.size(); rows < end;) {
+    const int lanes = std::min<int64_t>(plan.offer.lanes, end - rows);
+    int64_t steps = 0;
+    for (int i = 0; i < lanes; ++i) steps += kept.length(rows[i]);
+    // Every lane works for as long as the longest.
+    const double steps_in_lanes = plan.offer.cost * plan.offer.lanes * kept.length(rows[0]);
+    if (steps > steps_in_lanes) {
+      add({rows, lanes, true}, steps_in_lanes);
+      rows += lanes;
+      continue;
+    }
+    // These few stay together, unless that would leave threads idle.
+    for (const int64_t* last = rows + std::min<int64_t>(kFewSequences, end - rows); rows < last;) {
+      int size = 0;
+      for (steps = 0; rows + size < last && steps < fair_share;) steps += kept.length(rows[size++]);
+      add({rows, size, false}, steps);
+      rows += size;
     }
   }
-  starts_.push_back(kept.count());
+  starts_.push_back(groups_.size());
 }
 
 void Blocks::ForEachGroup(const Workers& workers, Task task) const {
-  const int64_t worthwhile = Divide(workers, kept_.num_values(), step_ns_).count;
+  const int64_t worthwhile = Divide(workers, count(), total_ns_ / count()).count;
   std::atomic<int64_t> next = 0;
-  workers.Run(std::min<int64_t>({worthwhile, count(), workers.count()}), [&](int64_t) {
+  workers.Run(std::min<int64_t>(worthwhile, workers.count()), [&](int64_t) {
     Scratch scratch;
-    for (int64_t block; (block = next++) < count();) WorkThrough(block, scratch, task);
+    for (int64_t block; (block = next++) < count();) {
+      for (size_t i = starts_[block]; i < starts_[block + 1]; ++i) {
+        scratch.Reset();
+        task(GroupOf(groups_[i], scratch), block, scratch);
+      }
+    }
   });
 }
 
-void Blocks::WorkThrough(int64_t block, Scratch& scratch, Task task) const {
-  for (int64_t row = starts_[block], end = starts_[block + 1]; row < end;) {
-    scratch.Reset();
-    Group group;
-    for (; row < end && group.size < kGroupSize; ++row) {
-      const int64_t length = kept_.length(row);
-      if (length == 0) continue;
-      int64_t* steps = scratch.Take<int64_t>(length);
-      sequences_.KeptSteps(row, length, steps);
-      int place = group.size++;
-      for (; place > 0 && group[place - 1].length < length; --place) {
-        group.sequences[place] = group[place - 1];
-      }
-      group.sequences[place] = {row, steps, length};
-    }
-    if (group.size > 0) task(group, block, scratch);
+Group Blocks::GroupOf(const Members& members, Scratch& scratch) const {
+  Group group;
+  group.size = members.size, group.in_lanes = members.in_lanes;
+  const Table<int64_t> steps = scratch.Take<int64_t>(members.size, kept_.length(members.rows[0]));
+  for (int i = 0; i < members.size; ++i) {
+    const int64_t row = members.rows[i], length = kept_.length(row);
+    sequences_.KeptSteps(row, length, steps[i]);
+    group.sequences[i] = {row, steps[i], length};
   }
+  return group;
 }
 
 bool FirstError::Check(int64_t row, Status status) {
@@ -64,3 +131,4 @@ bool FirstError::Check(int64_t row, Status status) {
 }
 
 }  // namespace tf_ops
+#endif  // HWY_ONCE

@@ -1,4 +1,4 @@
-// Each step of a sequence waits for the one before. So a few sequences advance together: their
+// Each step of a sequence waits for the one before. So several sequences advance together: their
 // latencies overlap, and they share each load of the transitions.
 #ifndef TF_OPS_LIB_SEQUENCE_GROUPS_H_
 #define TF_OPS_LIB_SEQUENCE_GROUPS_H_
@@ -13,22 +13,30 @@
 
 namespace tf_ops {
 
-constexpr int kGroupSize = 4;
+// A group has at most this many sequences if a vector holds states, and otherwise one for a lane.
+constexpr int kFewSequences = 4;
+constexpr int kMostSequences = 16;
+// With more states than fill this many vectors, sequences in lanes are no faster.
+constexpr int kMostVectorsOfStates = 3;
 
 // The steps of one row that count: at least one.
 struct Sequence {
   int64_t row;
   const int64_t* steps;  // Positions in the batch.
   int64_t length;
+
+  bool has_holes() const { return steps[length - 1] - steps[0] >= length; }
 };
 
 // At least one sequence, the longest first.
 struct Group {
-  Sequence sequences[kGroupSize];
+  Sequence sequences[kMostSequences];
   int size = 0;
+  bool in_lanes = false;  // See lanes-inl.h.
 
   const Sequence& operator[](int i) const { return sequences[i]; }
   int64_t longest() const { return sequences[0].length; }
+  Group Only(int i) const { return {{sequences[i]}, 1}; }
   // How many of the sequences have a step `t`.
   int Reaching(int64_t t) const {
     int count = size;
@@ -37,27 +45,50 @@ struct Group {
   }
 };
 
-// Runs of consecutive rows, each of which one thread works through in order.
+// What there is to gain from a sequence in each lane of a vector.
+struct LaneOffer {
+  int lanes = 0;    // Zero where states fill them well enough.
+  double cost = 1;  // Of a step in one lane, beside one outside the lanes.
+};
+
+template <class T>
+LaneOffer LanesFor(int64_t states);
+
+// What a step costs, and how far the work should be divided.
+struct Plan {
+  double step_ns;
+  int threads;
+  LaneOffer offer = {};     // If the task can work in lanes.
+  int64_t least_steps = 0;  // Of a block.
+};
+
+// The rows, the longest first, in groups. One thread works through a block of groups in order.
+// Which rows go in lanes does not depend on the threads.
 class Blocks {
  public:
-  // `kept` are the rows of sequences.KeptSplits(), and a step takes roughly `step_ns`. Blocks hold
-  // whole groups, unless that would leave some of `threads` idle, and at least `least_steps`.
-  Blocks(const Sequences& sequences, const Rows& kept, double step_ns, int threads,
-         int64_t least_steps = 0);
+  // `kept` are the rows of sequences.KeptSplits(). Those without a step are in no group.
+  Blocks(const Sequences& sequences, const Rows& kept, const Plan& plan);
 
   int64_t count() const { return static_cast<int64_t>(starts_.size()) - 1; }
 
-  // Rows without a step that counts are in no group.
   using Task = FunctionRef<void(const Group& group, int64_t block, Scratch& scratch)>;
   void ForEachGroup(const Workers& workers, Task task) const;
 
  private:
-  void WorkThrough(int64_t block, Scratch& scratch, Task task) const;
+  struct Members {
+    const int64_t* rows;
+    int size;
+    bool in_lanes;
+  };
+
+  Group GroupOf(const Members& members, Scratch& scratch) const;
 
   const Sequences& sequences_;
   const Rows& kept_;
-  const double step_ns_;
-  std::vector<int64_t> starts_;
+  const std::vector<int64_t> order_;
+  std::vector<Members> groups_;
+  std::vector<size_t> starts_ = {0};
+  double total_ns_ = 0;
 };
 
 // Of the errors that threads meet, the one in the first row.

@@ -12,7 +12,7 @@ namespace tf_ops {
 template <class T>
 struct Trellis {
   // best[t][s] is the score of the best path that ends in state s at step t, but for a constant
-  // in each step.
+  // in each step. A group in lanes leaves this empty.
   Table<T> best;
   bool has_nan = false;
   bool has_negative = false;  // In product space.

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "cc/lib/sequence/posterior.cc"
 #include "hwy/foreach_target.h"
 
+#include "cc/lib/sequence/lane_chains-inl.h"
 #include "cc/lib/sequence/log_chain-inl.h"
 #include "cc/lib/sequence/scaled_chain-inl.h"
 
@@ -44,7 +45,7 @@ void Exponentiate(const Transitions<T>& transitions, T* peak, Table<T> factors,
 template <class T, class Visit>
 void ForEachSmoothedChain(const Posterior<T>& posterior, const Group& group, Scratch& scratch,
                           const Visit& visit) {
-  ScaledChain<T> chains[kGroupSize];
+  ScaledChain<T> chains[kFewSequences];
   ScaledChain<T>::Forward(posterior, group, scratch, chains);
   ScaledChain<T>::Smooth(group, scratch, chains);
   for (int i = 0; i < group.size; ++i) {
@@ -93,7 +94,15 @@ bool HasDerivatives(const ChainBase<T>& chain, const Derivatives<T>& out) {
 template <class T>
 void LogSums(const Posterior<T>& posterior, const Group& group, Scratch& scratch,
              double* log_sums) {
-  ScaledChain<T> chains[kGroupSize];
+  if (group.in_lanes) {
+    const LaneChains<T> chains(posterior, group, /*backward=*/false, scratch);
+    for (int i = 0; i < group.size; ++i) {
+      log_sums[i] = chains.log_sum(i);
+      if (!chains.is_exact(i)) LogSums(posterior, group.Only(i), scratch, log_sums + i);
+    }
+    return;
+  }
+  ScaledChain<T> chains[kFewSequences];
   ScaledChain<T>::Forward(posterior, group, scratch, chains);
   for (int i = 0; i < group.size; ++i) {
     log_sums[i] = chains[i].is_exact() ? chains[i].log_sum
@@ -104,6 +113,14 @@ void LogSums(const Posterior<T>& posterior, const Group& group, Scratch& scratch
 template <class T>
 void AddExpectations(const Posterior<T>& posterior, const Group& group, const T* weights,
                      Scratch& scratch, const Derivatives<T>& out) {
+  if (group.in_lanes) {
+    LaneChains<T> chains(posterior, group, /*backward=*/true, scratch);
+    chains.AddExpectations(weights, scratch, out);
+    for (int i = 0; i < group.size; ++i) {
+      if (!chains.is_exact(i)) AddExpectations(posterior, group.Only(i), weights + i, scratch, out);
+    }
+    return;
+  }
   ForEachSmoothedChain(posterior, group, scratch, [&](int i, const auto& chain) {
     if (weights[i] == 0 || !HasDerivatives(chain, out)) return;
     AddStates<T>(chain, chain.marginals, weights[i], out);

@@ -35,6 +35,7 @@ struct Derivatives {
   Table<double> links;
 };
 
+// A group in lanes requires scores without Scores::allowed.
 template <class T>
 struct Posterior {
   Scores<T> scores;
@@ -50,7 +51,7 @@ struct Posterior {
                        const Derivatives<T>& out) const;
 
   // Adds the derivatives of the sum of `cotangent` times the states' expectations. It is laid out
-  // like the scores.
+  // like the scores. The group must not be in lanes.
   void AddCovariances(const Group& group, const T* cotangent, Scratch& scratch,
                       const Derivatives<T>& out) const;
 };

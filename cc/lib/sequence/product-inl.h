@@ -24,14 +24,16 @@ struct Product {
   int64_t width;  // Whole vectors.
   int64_t source_stride = 1;
   int rows = 0;
-  const T* sources[kGroupSize] = {};
-  T* out[kGroupSize] = {};
+  const T* sources[kFewSequences] = {};
+  T* out[kFewSequences] = {};
 };
 
-// A Semiring has Times(a, b), TimesPlus(a, b, sum), and kSums: how many vectors of sums fit in 16
+constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 ? 32 : 16;
+
+// A Semiring has Times(a, b), TimesPlus(a, b, sum), and kSums: how many vectors of sums fit in the
 // registers beside its temporaries.
 struct SumOfProducts {
-  static constexpr int kSums = 12;
+  static constexpr int kSums = kRegisters * 3 / 4;
   template <class V>
   static HWY_INLINE V Times(V a, V b) {
     return hn::Mul(a, b);
@@ -69,7 +71,7 @@ HWY_INLINE void MultiplyTile(const Product<T>& p, int64_t column) {
 // Requires at least one row, and a depth of at least one.
 template <class Semiring, class T>
 HWY_NOINLINE void Multiply(const Product<T>& p) {
-  WithConstant<kGroupSize>(p.rows, [&](auto rows) {
+  WithConstant<kFewSequences>(p.rows, [&](auto rows) {
     constexpr int kRows = rows, kMostVectors = std::min(8, Semiring::kSums / kRows);
     for (int64_t column = 0; column < p.width; column += kMostVectors * kLanes<T>) {
       WithConstant<kMostVectors>((p.width - column) / kLanes<T>, [&](auto vectors) {

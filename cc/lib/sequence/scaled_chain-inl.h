@@ -26,13 +26,6 @@ class ScaledChain : public ChainBase<T> {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr D d{};
-  // No term of an arrival is above 1, and underflow takes at most the least normal number from
-  // each. So an arrival this large is exact, whatever has underflowed before.
-  static constexpr T kLeastExact = sizeof(T) == 4 ? 0x1p-80 : 0x1p-900;
-  // Rounding lets the sum of the marginals drift, so it is reset this often.
-  static constexpr int64_t kNormalizingInterval = 16;
-  // AddLinks sums this many steps in T, and those sums in double.
-  static constexpr int64_t kStepsPerSum = 128;
 
  public:
   using ChainBase<T>::sequence, ChainBase<T>::states, ChainBase<T>::width, ChainBase<T>::log_sum,
@@ -66,7 +59,7 @@ class ScaledChain : public ChainBase<T> {
       ScaledChain& chain = chains[i];
       const int64_t length = group[i].length, steps_per_sum = std::min(length, kStepsPerSum);
       chain.marginals = scratch.Take<T>(length, width);
-      chain.work_ = scratch.Take<T>(2 * steps_per_sum + kGroupSize, width);
+      chain.work_ = scratch.Take<T>(2 * steps_per_sum + kFewSequences, width);
       Normalize(chain.alpha_[length - 1], width, chain.marginals[length - 1]);
       product.sources[i] = chain.work_[0];
     }
@@ -103,8 +96,8 @@ class ScaledChain : public ChainBase<T> {
       }
       const T* sources = left.data ? work_[steps] : alpha_[first - 1];
       Product<T> product{work_, steps, width, /*source_stride=*/width};
-      for (int64_t from = 0; from < states; from += kGroupSize) {
-        product.rows = std::min<int64_t>(kGroupSize, states - from);
+      for (int64_t from = 0; from < states; from += kFewSequences) {
+        product.rows = std::min<int64_t>(kFewSequences, states - from);
         for (int r = 0; r < product.rows; ++r) {
           product.sources[r] = sources + from + r;
           product.out[r] = work_[2 * steps + r];
@@ -175,7 +168,7 @@ class ScaledChain : public ChainBase<T> {
     const T* arrivals = arrivals_[t];
     T* alpha = alpha_[t];
     const V scale = hn::Set(d, 1 / totals_[t - 1]);
-    V total = hn::Zero(d), least = hn::Set(d, kLeastExact);
+    V total = hn::Zero(d), least = hn::Set(d, kLeastExact<T>);
     for (int64_t s = 0, end = width; s < end; s += kLanes<T>) {
       const V arrival = hn::Load(d, arrivals + s);
       const V value = hn::Mul(hn::Mul(arrival, scale), hn::Load(d, alpha + s));
@@ -184,7 +177,7 @@ class ScaledChain : public ChainBase<T> {
       least = hn::Min(least, arrival);
     }
     totals_[t] = hn::ReduceSum(d, total);
-    if (HWY_UNLIKELY(!hn::AllFalse(d, hn::Lt(least, hn::Set(d, kLeastExact))))) {
+    if (HWY_UNLIKELY(!hn::AllFalse(d, hn::Lt(least, hn::Set(d, kLeastExact<T>))))) {
       is_exact_ = is_exact_ && SmallArrivalsAreImpossible(t);
     }
   }
@@ -201,7 +194,7 @@ class ScaledChain : public ChainBase<T> {
       const T* weights = factors_->transitions().from()[from];
       for (int64_t s = 0; s < width; s += kLanes<T>) {
         const V impossible = hn::Set(d, -kInfinity<T>);
-        const auto small = hn::Lt(hn::Load(d, arrivals_[t] + s), hn::Set(d, kLeastExact));
+        const auto small = hn::Lt(hn::Load(d, arrivals_[t] + s), hn::Set(d, kLeastExact<T>));
         const V worst =
             hn::Min(hn::Load(d, weights + s), LoadScores(d, scores_, sequence.steps[t], s));
         if (!hn::AllFalse(d, hn::And(small, hn::Gt(worst, impossible)))) return false;
@@ -216,7 +209,7 @@ class ScaledChain : public ChainBase<T> {
     for (int64_t t = 0; t < padded; t += kLanes<T>) {
       const V total = hn::Load(d, totals_ + t);
       // NaN fails this too. A total far above 1 comes of scores too large to shift exactly.
-      is_exact_ &= hn::AllTrue(d, hn::And(hn::Ge(total, hn::Set(d, kLeastExact)),
+      is_exact_ &= hn::AllTrue(d, hn::And(hn::Ge(total, hn::Set(d, kLeastExact<T>)),
                                           hn::Le(total, hn::Set(d, 2 * states))));
       hn::Store(Log(d, total), d, totals_ + t);
     }
@@ -228,7 +221,7 @@ class ScaledChain : public ChainBase<T> {
     T *arrivals = arrivals_[t], *ratios = work_[0];
     const T* later = marginals[t];
     for (int64_t s = 0, end = width; s < end; s += kLanes<T>) {
-      const V arrival = hn::Max(hn::Load(d, arrivals + s), hn::Set(d, kLeastExact));
+      const V arrival = hn::Max(hn::Load(d, arrivals + s), hn::Set(d, kLeastExact<T>));
       const V inverse = hn::Div(hn::Set(d, 1), arrival);
       hn::Store(inverse, d, arrivals + s);
       hn::Store(hn::Mul(hn::Load(d, later + s), inverse), d, ratios + s);

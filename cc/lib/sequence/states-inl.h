@@ -23,6 +23,9 @@ HWY_INLINE int64_t Width(int64_t states) {
   return (states + kLanes<T> - 1) & -kLanes<T>;
 }
 
+// How far ahead the scores of each sequence are fetched.
+constexpr int64_t kPrefetchBytes = 512;
+
 // A vector from `array`. Reading on into the next step is much faster than a partial load, which
 // only the very end of the array needs.
 template <class D, class T>
@@ -36,6 +39,7 @@ HWY_INLINE hn::Vec<D> LoadWithin(D d, const T* array, int64_t size, int64_t i) {
 template <class D, class T>
 HWY_INLINE hn::Vec<D> LoadScores(D d, const Scores<T>& scores, int64_t step, int64_t state) {
   const int64_t i = step * scores.states + state, left = scores.states - state;
+  __builtin_prefetch(scores.data + i + kPrefetchBytes / sizeof(T));
   auto v = LoadWithin(d, scores.data, scores.size, i);
   if (HWY_UNLIKELY(scores.allowed != nullptr)) {
     const hn::RebindToUnsigned<D> du;

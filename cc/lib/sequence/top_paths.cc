@@ -88,11 +88,12 @@ Status TopPaths(Batch<T>& batch, int64_t k, int32_t* tags, T* scores, const Work
 
   batch.transitions.FoldRowsAndColumns(workers);
   const double step_ns = ViterbiStepNs(batch.transitions) + (k - 1.0) * (10 + batch.scores.states);
-  const Blocks blocks(batch.sequences, kept, step_ns, workers.count());
+  const LaneOffer lanes = k == 1 ? batch.lanes() : LaneOffer();  // Detours need the trellis.
+  const Blocks blocks(batch.sequences, kept, {step_ns, workers.count(), lanes});
   blocks.ForEachGroup(workers, [&](const Group& group, int64_t, Scratch& scratch) {
-    int32_t* best_paths[kGroupSize];
+    int32_t* best_paths[kMostSequences];
     for (int i = 0; i < group.size; ++i) best_paths[i] = tags + rows.start(group[i].row) * k;
-    Trellis<T> trellises[kGroupSize];
+    Trellis<T> trellises[kMostSequences];
     ViterbiPaths(batch, group, Centring::kOn, scratch, best_paths, trellises);
 
     for (int i = 0; i < group.size; ++i) {

@@ -63,6 +63,7 @@ class Transitions {
   int64_t padded_states() const { return padded_; }
   // With no matrix at all, one neutral vector stands for every row and column.
   bool is_free() const { return weights_.size == 0 && allowed_.size == 0; }
+  bool is_constrained() const { return allowed_.size > 0; }
   // Here and in FoldRow, the state numbered states() is the start or the end.
   bool Allows(int64_t from, int64_t to) const { return allowed_.At(from, to, true); }
 
