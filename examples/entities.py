@@ -73,10 +73,7 @@ class WordFeatures(keras.layers.Layer):
         lower, pattern = tf.strings.lower(real, "utf-8"), real
         for run, sign in ((r"\p{Lu}+", "A"), (r"\p{Ll}+", "a"), (r"\d+", "0")):
             pattern = tf.strings.regex_replace(pattern, run, sign)
-        size = tf.strings.length(lower)
-        ends = [
-            tf.strings.substr(lower, at, 0 * size + 3) for at in (0 * size, tf.maximum(size - 3, 0))
-        ]
+        ends = [tf.strings.regex_replace(lower, end, r"\1") for end in ("^(...).*", ".*(...)$")]
         ids = [
             tf_ops.cross_hashed([feature], BINS, hash_key=key).values
             for key, feature in enumerate([lower, *ends, pattern])

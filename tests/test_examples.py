@@ -4,8 +4,8 @@ import re
 import pytest
 import tensorflow as tf
 
-from examples import ranking, segmentation
-from tests.helpers import ROOT, python, raises, refuses
+from examples import entities, ranking, segmentation
+from tests.helpers import ROOT, python, raises, refuses, to_lists
 
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
@@ -52,6 +52,29 @@ def test_word_f1_on_chinese():
     assert score("word F1", "examples/segmentation.py", *files) >= 90
 
 
+@needs_data
+def test_span_f1_on_english():
+    folder = DATA / "uner-english-ewt"
+    files = [folder / f"en_ewt-ud-{part}.iob2.gz" for part in ("train.2022-12-02", "test")]
+    output = python("examples/entities.py", *files).stdout
+    softmax, crf = map(float, re.findall(r"span F1 ([\d.]+)", output))
+    assert crf > max(softmax, 60)
+    assert re.search("With a CRF: .* illegal tag sequences 0\n", output)
+
+
+def test_entities_are_learnt_and_exported(tmp_path):
+    (tmp_path / "words").write_text(
+        "I O\nsaw O\nNew B-LOC\nYork I-LOC\n\nÅsa B-PER\nleft O\n\n" * 600
+    )
+    options = ["--sentence", "I saw New York", "--export", tmp_path / "model"]
+    output = python("examples/entities.py", tmp_path / "words", "--epochs", 2, *options).stdout
+    assert "With a CRF: test span F1 100.00, illegal tag sequences 0" in output
+    assert re.search(r"New York: LOC, (9\d|100)%", output)
+    words = tf.constant([["I", "saw", "New", "York"], ["Åsa", "left", "", ""], [""] * 4])
+    spans = tf.saved_model.load(tmp_path / "model").serve(words)
+    assert to_lists(spans) == [[[2], [0], []], [[4], [1], []], [[b"LOC"], [b"PER"], []]]
+
+
 @pytest.fixture(params=["plain", "windows", "gzip"])
 def saved(request, tmp_path):
     def save(name, text):
@@ -75,6 +98,12 @@ def test_the_readers_take_files_as_people_save_them(saved):
     assert movies.train.values.tolist() == [["2", "008", "", "2000", False]]
     assert movies.test.values.tolist() == [["1", "007", "B|C", "1999", True]]
     assert segmentation.universal_ner(saved("words", SENTENCES)) == [['"', "#"], ["null"]]
+    assert entities.read(saved("words", SENTENCES)) == [(['"', "#"], ["O", "O"]), (["null"], ["O"])]
+    conll = "-DOCSTART- -X- O\n\n# SYM O\nNew NNP I-LOC\nYork NNP I-LOC\n \n1\tO"
+    assert entities.read(saved("conll", conll)) == [
+        (["#", "New", "York"], ["O", "B-LOC", "I-LOC"]),
+        (["1"], ["O"]),
+    ]
 
 
 def test_the_readers_refuse_other_files(saved):
@@ -82,6 +111,8 @@ def test_the_readers_refuse_other_files(saved):
         ranking.adult(saved("a", PERSON.replace(",", ";")), saved("b", PERSON))
     with raises(SystemExit, "a number, a tab and a word, but found ['plain text', '']"):
         segmentation.universal_ner(saved("words", SENTENCES + "plain text\n"))
+    with raises(SystemExit, ":2: expected a word and a BIO tag, found ['York', 'E-LOC']"):
+        entities.read(saved("words", "New B-LOC\nYork E-LOC\n"))
 
 
 def test_word_f1_counts_exact_spans():
@@ -89,7 +120,7 @@ def test_word_f1_counts_exact_spans():
 
 
 def test_a_segmenter_with_nan_weights_raises():
-    scorer, segmenter = segmentation.build_models()
-    scorer.layers[-1].bias.assign([float("nan")] * 4)
+    tagger, segmenter = segmentation.build_models()
+    tagger.encoder.weights[-1].assign([float("nan")] * 4)
     with refuses("labels[0, 0] = -1"):
         segmenter(tf.constant(["itis"]))
