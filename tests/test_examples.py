@@ -71,7 +71,8 @@ def test_entities_are_learnt_and_exported(tmp_path):
     assert "With a CRF: test span F1 100.00, illegal tag sequences 0" in output
     assert re.search(r"New York: LOC, (9\d|100)%", output)
     words = tf.constant([["I", "saw", "New", "York"], ["Åsa", "left", "", ""], [""] * 4])
-    spans = tf.saved_model.load(tmp_path / "model").serve(words)
+    exported = tf.saved_model.load(tmp_path / "model")
+    spans = exported.serve(words)
     assert to_lists(spans) == [[[2], [0], []], [[4], [1], []], [[b"LOC"], [b"PER"], []]]
 
 

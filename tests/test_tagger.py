@@ -167,11 +167,13 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 from tests.test_tagger import *
 for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])):
     with strategy.scope():
-        tagger = CRFTagger(encoder_of(embeddings_initializer="ones", embeddings_regularizer="l2"))
+        seeded = keras.initializers.RandomNormal(seed=1)  # Rounding would decide ties.
+        tagger = CRFTagger(encoder_of(embeddings_initializer=seeded, embeddings_regularizer="l2"))
         tagger.compile(keras.optimizers.SGD(1.0), metrics=[SpanF1(LABELS)])
     tagger.fit(WORDS, TAGS, batch_size=4, shuffle=False, verbose=0)
     weights = np.concatenate([np.ravel(w.numpy()) for w in tagger.trainable_weights])
-    print(float(tagger.get_metrics_result()["span_f1"]), *weights)
+    metric = tagger.metrics[-1].metrics[0]
+    print(float(metric.result()), *metric.counts.numpy(), *weights)
 """
     one, two = (np.float64(line.split()) for line in python("-c", script).stdout.splitlines())
     assert_allclose(two, one, atol=1e-6)
