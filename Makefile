@@ -1,13 +1,13 @@
 # Each target sets up what it needs: a virtual environment in .venv, and the library beside its source.
 PYTHON ?= python3
+TENSORFLOW ?= tensorflow==2.22.0
 VENV := .venv
 PEERS_VENV := .venv-peers
 BIN := $(VENV)/bin
-CC_FILES = $(shell find cc tests/cc -name '*.cc' -o -name '*.h')
-LIB_OBJECTS = $$(find cc/base cc/simd cc/lib -name '*.cc' | sed 's|\(.*\).cc|build/objects/\1.o|')
+CC_FILES = $(shell find cc tests/cc benchmarks -name '*.cc' -o -name '*.h')
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo test bench build lint format bazel clean
+.PHONY: demo test test-arm64 bench build dist lint format bazel clean
 .NOTPARALLEL:
 .PRECIOUS: %/bin/pip
 
@@ -18,9 +18,13 @@ demo: $(VENV)/demo.installed build
 	$(BIN)/python -m benchmarks --brief
 
 test: $(VENV)/test.installed build
-	$(CXX) -std=c++17 -O1 -Wall -Wextra $(CXXFLAGS) -I. tests/cc/*.cc $(LIB_OBJECTS) $(LDFLAGS) -o build/lib_test
-	build/lib_test
+	$(BIN)/python -m build_support.cc_tests build/objects
 	$(BIN)/python -m pytest $(ARGS)
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-arm64: $(VENV)/build.installed
+	CXX=aarch64-linux-gnu-g++ $(BIN)/python -m build_support.cc_tests build/arm64 \
+	  qemu-aarch64 -L /usr/aarch64-linux-gnu
 
 bench: $(PEERS_VENV)/bench.installed build
 	$(PEERS_VENV)/bin/python -m benchmarks $(ARGS)
@@ -29,6 +33,10 @@ build: $(VENV)/build.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	@$(BIN)/python -c "import site, pathlib; \
 	  pathlib.Path(site.getsitepackages()[0], 'tf_ops.pth').write_text(str(pathlib.Path.cwd()))"
+
+# An sdist, and from it a wheel for $(TENSORFLOW).
+dist: $(VENV)/dist.installed
+	TF_OPS_TENSORFLOW='$(TENSORFLOW)' $(BIN)/python -m build $(ARGS)
 
 lint: $(VENV)/lint.installed $(VENV)/demo.installed
 	$(BIN)/ruff check .
@@ -47,7 +55,7 @@ bazel: $(VENV)/build.installed
 	$(BIN)/python bazel/check_library.py bazel-bin/_kernels.so
 
 clean:
-	rm -rf build tf_ops/*.so *.egg-info
+	rm -rf build dist tf_ops/*.so *.egg-info
 
 %/bin/pip:
 	$(PYTHON) -m venv $*

@@ -9,9 +9,8 @@
 #include "cc/base/status.h"
 
 #if defined(__x86_64__)
-// Leaves AVX3 (AVX-512), AVX2 and SSE2. The others add nothing that these kernels use.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+// The others add nothing that these kernels use, and each version of Highway has more of them.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_EMU128 | HWY_SCALAR))
 #else
 #define HWY_COMPILE_ONLY_STATIC
 #endif

@@ -1,0 +1,102 @@
+"""The TensorFlow to build for: the one named in TF_OPS_TENSORFLOW, the user's, or the newest."""
+
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from build_support import installers
+
+# Importing it would import the package, which is not built yet.
+versions = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tf_ops/_versions.py")))
+
+_DESCRIBE = """
+import importlib.util, json
+facts = None
+if (spec := importlib.util.find_spec("tensorflow")) and spec.origin:  # Not just a leftover folder.
+    import tensorflow as tf
+    defines = [flag for flag in tf.sysconfig.get_compile_flags() if flag.startswith("-D")]
+    facts = tf.__version__, tf.sysconfig.get_include(), defines, tf.sysconfig.get_link_flags()
+print("", json.dumps(facts), sep="\\n")
+"""
+
+
+class TensorFlow(NamedTuple):
+    version: str
+    headers: str
+    defines: list[str]
+    link_flags: list[str]
+
+
+def requirements() -> list[str]:
+    """The TensorFlow that the build needs installed, and the wheel after it."""
+    if named := _named():
+        return [named]
+    # Installers cache the wheel, and reuse it in other environments. There, a pin would replace
+    # TensorFlow. Without one, the import refuses and says how to rebuild.
+    return [] if _users() else [f"tensorflow{versions.TENSORFLOW_SPECIFIER}"]
+
+
+@cache
+def tensorflow() -> TensorFlow:
+    """Needs the `requirements` installed."""
+    named = _named()
+    found = (None if named else _users()) or _describe(installers.own_python())
+    if found is None or (named and found.version != named.partition("==")[2]):
+        sys.exit(
+            f"tf_ops needs '{requirements()[0]}' to build, but {sys.executable} has "
+            f"{found.version if found else 'none'}. Install it, or build with isolation."
+        )
+    return found
+
+
+def _named() -> str | None:
+    named = os.environ.get("TF_OPS_TENSORFLOW")
+    if not named:
+        return None
+    if not re.fullmatch(r"tensorflow(-cpu)?==\d+\.\d+\.\d+", named):
+        sys.exit(
+            f"TF_OPS_TENSORFLOW = {named!r} must name one release, as in 'tensorflow==2.20.0' or "
+            "'tensorflow-cpu==2.18.1'."
+        )
+    _check_supported(named.partition("==")[2], "TF_OPS_TENSORFLOW names")
+    return named
+
+
+@cache
+def _users() -> TensorFlow | None:
+    return _describe(installers.users_python())
+
+
+def _describe(python: installers.Python) -> TensorFlow | None:
+    done = subprocess.run(
+        [python.executable, "-c", _DESCRIBE],
+        env=python.environ | {"KERAS_BACKEND": "tensorflow"},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode != 0:
+        sys.exit(
+            f"{done.stderr}\ntf_ops cannot build: {python.executable} fails to import TensorFlow."
+        )
+    facts = json.loads(done.stdout.splitlines()[-1])
+    if facts is None:
+        return None
+    found = TensorFlow(*facts)
+    _check_supported(found.version, f"{python.executable} has")
+    return found
+
+
+def _check_supported(version: str, origin: str) -> None:
+    if not versions.supports_tensorflow(version):
+        sys.exit(
+            f"tf_ops supports TensorFlow {versions.TENSORFLOW_RANGE}, but {origin} {version}. "
+            f"Install one of those first: pip install 'tensorflow{versions.TENSORFLOW_SPECIFIER}' "
+            "(or tensorflow-cpu, if that is what you have)."
+        )
