@@ -1,0 +1,104 @@
+// Decoding and the CRF against a visit of every path, with no need of TensorFlow.
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "cc/lib/sequence/crf.h"
+#include "cc/lib/sequence/decode.h"
+#include "tests/cc/testing.h"
+
+namespace tf_ops {
+namespace {
+
+constexpr int64_t kRows = 19;
+const BackwardWorkers workers(3);
+
+// kRows sequences of three steps, few enough to visit every path.
+template <class T>
+struct Chains {
+  explicit Chains(int64_t states) : states(states) {}
+
+  Batch<T> batch() const {
+    Batch<T> batch;
+    batch.scores = {scores.data(), nullptr, states, static_cast<int64_t>(scores.size())};
+    batch.sequences.rows = DenseRows(kRows, 3);
+    batch.transitions = Transitions<T>(states, {weights.data(), states}, {}, Space::kLog);
+    batch.kept_splits = batch.sequences.KeptSplits();
+    return batch;
+  }
+  int64_t Index(int64_t row, int step, int32_t state) const {
+    return (row * 3 + step) * states + state;
+  }
+  double Step(int64_t row, int step, const int32_t* path) const {
+    const double weight = step == 0 ? 0 : weights[path[step - 1] * states + path[step]];
+    return weight + scores[Index(row, step, path[step])];
+  }
+  double Score(int64_t row, const int32_t* path) const {
+    return Step(row, 0, path) + Step(row, 1, path) + Step(row, 2, path);
+  }
+  template <class Visit>
+  void ForEachPath(const Visit& visit) const {
+    for (int32_t n = states, i = 0; i < n * n * n; ++i) {
+      const int32_t path[] = {i % n, i / n % n, i / n / n};
+      visit(path);
+    }
+  }
+
+  int64_t states;
+  std::vector<T> scores = Whole<T>(kRows * 3 * states, -9, 9);
+  std::vector<T> weights = Whole<T>(states * states, -9, 9);
+};
+
+constexpr int64_t kStates[] = {1, 2, 3, 4, 5, 9, 17, 33};
+
+template <class T>
+void NoPathBeatsADecodedOne() {
+  for (int64_t states : kStates) {
+    const Chains<T> chains(states);
+    Batch<T> for_viterbi = chains.batch(), for_greedy = chains.batch();
+    int32_t best[kRows * 3], greedy[kRows * 3];
+    EXPECT(Decode(Method::kViterbi, for_viterbi, false, best, workers).ok());
+    EXPECT(Decode(Method::kGreedy, for_greedy, false, greedy, workers).ok());
+    for (int64_t row = 0; row < kRows; ++row) {
+      const int32_t* taken = greedy + row * 3;
+      chains.ForEachPath([&](const int32_t* path) {
+        EXPECT(chains.Score(row, path) <= chains.Score(row, best + row * 3));
+        const int fork = std::mismatch(path, path + 2, taken).first - path;
+        EXPECT(chains.Step(row, fork, path) <= chains.Step(row, fork, taken));
+      });
+    }
+  }
+}
+
+template <class T>
+void TheCrfSumsOverEveryPath() {
+  for (int64_t states : kStates) {
+    const Chains<T> chains(states);
+    Batch<T> for_sums = chains.batch(), for_marginals = chains.batch();
+    std::vector<T> log_sums(kRows), marginals(chains.scores.size());
+    EXPECT(CrfScore(for_sums, Target{}, log_sums.data(), workers).ok());
+    CrfMarginals(for_marginals, marginals.data(), workers);
+    std::vector<double> shares(marginals.size());
+    for (int64_t row = 0; row < kRows; ++row) {
+      double sum = 0;
+      chains.ForEachPath([&](const int32_t* path) {
+        const double share = std::exp(chains.Score(row, path));
+        sum += share;
+        for (int step : {0, 1, 2}) shares[chains.Index(row, step, path[step])] += share;
+      });
+      EXPECT(Near(log_sums[row], std::log(sum)));
+      for (int64_t i = chains.Index(row, 0, 0); i < chains.Index(row + 1, 0, 0); ++i) {
+        EXPECT(Near(marginals[i], shares[i] / sum));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tf_ops
+
+int main() {
+  using namespace tf_ops;
+  return RunTests({NoPathBeatsADecodedOne<float>, NoPathBeatsADecodedOne<double>,
+                   TheCrfSumsOverEveryPath<float>, TheCrfSumsOverEveryPath<double>});
+}

@@ -1,0 +1,73 @@
+// What the C++ test programs share.
+#ifndef TF_OPS_TESTS_CC_TESTING_H_
+#define TF_OPS_TESTS_CC_TESTING_H_
+
+#include <cmath>
+#include <cstdio>
+#include <initializer_list>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "cc/base/parallel.h"
+#include "cc/simd/targets.h"
+
+#define EXPECT(condition)                                                \
+  if (!(condition) && failures++ < 20) {                                 \
+    std::printf("%s:%d: expected %s\n", __FILE__, __LINE__, #condition); \
+  }
+
+namespace tf_ops {
+
+inline int failures = 0;
+inline std::mt19937_64 random_bits(0);
+
+// Divides work as for many threads, and runs the tasks last to first.
+class BackwardWorkers final : public Workers {
+ public:
+  explicit BackwardWorkers(int count) : count_(count) {}
+  int count() const override { return count_; }
+  void Run(int64_t tasks, FunctionRef<void(int64_t)> task) const override {
+    while (tasks-- > 0) task(tasks);
+  }
+
+ private:
+  int count_;
+};
+
+// Whole numbers in [low, high], which every type of float holds and sums exactly.
+template <class T>
+std::vector<T> Whole(int64_t size, int low, int high) {
+  std::vector<T> values(size);
+  for (T& value : values) value = low + static_cast<int>(random_bits() % (high - low + 1));
+  return values;
+}
+
+inline Rows DenseRows(int64_t count, int64_t length) {
+  Rows rows;
+  EXPECT(Rows::Dense("rows", {count}, length, &rows).ok());
+  return rows;
+}
+
+inline bool Near(double a, double b) { return std::abs(a - b) <= 1e-5 * (1 + std::abs(b)); }
+
+// Runs the tests on each SIMD target of this machine, and returns the exit status.
+inline int RunTests(std::initializer_list<void (*)()> tests) {
+  int status = 0;
+  for (const std::string& target : simd::AvailableTargets()) {
+    if (!simd::ChooseTarget(target).ok()) return 1;
+    int passed = 0, failed = 0;
+    for (auto test : tests) {
+      failures = 0;
+      test();
+      ++(failures ? failed : passed);
+    }
+    std::printf("%s: %d passed, %d failed\n", target.c_str(), passed, failed);
+    status |= failed != 0;
+  }
+  return status;
+}
+
+}  // namespace tf_ops
+
+#endif  // TF_OPS_TESTS_CC_TESTING_H_
