@@ -99,7 +99,7 @@ def test_an_autocast_variable_is_not_cast_either():
 
 def test_regularizer_and_constraint_apply():
     layer = bag_layer(
-        embeddings_regularizer=keras.regularizers.L1(1), embeddings_constraint="non_neg"
+        embeddings_regularizer=keras.regularizers.L1(1.0), embeddings_constraint="non_neg"
     )
     model = keras.Sequential([keras.Input((1,), dtype="int32"), layer])
     assert to_lists(model.losses) == [TABLE.sum()]

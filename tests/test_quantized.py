@@ -134,7 +134,7 @@ def size_of(path):
 def test_a_quantized_model_is_saved_and_exported(mode, dtype, tmp_path):
     model, x = two_tower_model(dtype), {"a": ragged(BAGS), "b": ragged(BAGS[::-1])}
     before = np.float32(model.predict(x, verbose=0))
-    model.quantize(mode, verbose=False)
+    model.quantize(mode)
     after = np.float32(model.predict(x, verbose=0))
     assert 0 < abs(after - before).max() < (0.003 if mode == "int8" else 0.02)
     assert [w.dtype == "uint8" for w in model.weights].count(True) == 2
@@ -155,7 +155,8 @@ def test_a_quantized_model_is_saved_and_exported(mode, dtype, tmp_path):
 
 def test_a_refused_layer_stays_as_it_was():
     layer = GroupedEmbeddingBag(dict.fromkeys("ab", {"input_dim": 3, "output_dim": 8}), {})
-    with raises(ValueError, "layer 'a' must be built"):
+    # Keras 3.12 makes these checks first, in its own words.
+    with pytest.raises(ValueError, match="layer 'a' must be built|isn't yet built"):
         layer.quantize("int8")
     layer.build()
     layer.tables["b"].embeddings.value[2, 1].assign(np.nan)
@@ -167,7 +168,7 @@ def test_a_refused_layer_stays_as_it_was():
     assert [w.dtype for w in layer.trainable_weights] == ["float32"] * 2
     layer.tables["a"].dtype_policy = "int4_from_float32"
     assert layer.tables["a"].embeddings.bits == 4
-    with raises(ValueError, "layer 'a' is already quantized"):
+    with pytest.raises(ValueError, match="[Ll]ayer 'a' is already quantized"):
         layer.tables["a"].quantize("int8")
 
 

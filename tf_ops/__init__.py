@@ -3,6 +3,7 @@
 Importing the package registers every op, gradient and Keras class, so saved models load.
 """
 
+from tf_ops import _preflight  # noqa: F401  # isort: skip
 from tf_ops import addons, crf, layers, metrics, models, optimizers, tagging
 from tf_ops._build_facts import build_info
 from tf_ops._cross import cross, cross_hashed, sparse_cross, sparse_cross_hashed

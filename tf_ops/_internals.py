@@ -88,7 +88,7 @@ def mark_quantized(layer: keras.Layer) -> None:
 
 def is_quantized(layer: keras.Layer) -> bool:
     """Not the same as having a quantized policy: setting one is also a way to ask for it."""
-    return bool(layer._is_quantized)
+    return getattr(layer, "_is_quantized", False)  # Keras 3.12 sets it only on quantizing.
 
 
 def check_sparse_gradients_as_such(inner_type: type) -> None:

@@ -3,8 +3,10 @@
 #include <cstring>
 #include <memory>
 #include <new>
+#include <type_traits>
 
 #include "cc/base/memory.h"
+#include "tensorflow/core/platform/refcount.h"
 
 namespace tf_ops {
 namespace {
@@ -18,7 +20,8 @@ constexpr size_t kShort = TF_TString_SmallCapacity;
 // within the sizes that malloc serves quickly.
 constexpr size_t kMostSharedBytes = 1000;
 
-using Owner = tstring::owner<std::unique_ptr<char[]>>;
+template <class String>
+using Owner = typename String::template owner<std::unique_ptr<char[]>>;
 
 void CopyShort(std::string_view text, const char* readable_end, tstring* string) {
   new (string) tstring();  // It is empty already. Told so, the compiler drops every other case.
@@ -44,26 +47,43 @@ size_t SharedBytes(const std::string_view* texts, int64_t count) {
   return bytes;
 }
 
-void CopyTexts(void* array, int64_t first, const std::string_view* texts, int64_t count,
-               const char* readable_end) {
-  tstring* strings = static_cast<tstring*>(array) + first;
-  tsl::core::RefCountPtr<Owner> owner;
-  char *next = nullptr, *end = nullptr;
-  for (int64_t k = 0; k < count; ++k) {
-    const std::string_view text = texts[k];
-    if (text.size() <= kShort) {
-      CopyShort(text, readable_end, strings + k);
-      continue;
-    }
+// Copies the first of `texts`. Before TensorFlow 2.21, strings cannot share an allocation.
+template <class String, class = void>
+struct LongCopier {
+  void Copy(const std::string_view* texts, int64_t, String* string) {
+    string->assign(texts[0].data(), texts[0].size());
+  }
+};
+
+template <class String>
+struct LongCopier<String, std::void_t<Owner<String>>> {
+  void Copy(const std::string_view* texts, int64_t count, String* string) {
+    const std::string_view text = texts[0];
     if (next == end) {
-      const size_t bytes = SharedBytes(texts + k, count - k);
-      owner.reset(new Owner(std::unique_ptr<char[]>(new char[bytes])));
+      const size_t bytes = SharedBytes(texts, count);
+      owner.reset(new Owner<String>(std::unique_ptr<char[]>(new char[bytes])));
       next = owner->value().get(), end = next + bytes;
     }
     std::memcpy(next, text.data(), text.size());
     next[text.size()] = '\0';  // For the ops that call c_str().
-    strings[k].assign_as_shared_view(next, text.size(), owner.get());
+    string->assign_as_shared_view(next, text.size(), owner.get());
     next += text.size() + 1;
+  }
+
+  tsl::core::RefCountPtr<Owner<String>> owner;
+  char *next = nullptr, *end = nullptr;
+};
+
+void CopyTexts(void* array, int64_t first, const std::string_view* texts, int64_t count,
+               const char* readable_end) {
+  tstring* strings = static_cast<tstring*>(array) + first;
+  LongCopier<tstring> long_copier;
+  for (int64_t k = 0; k < count; ++k) {
+    if (texts[k].size() <= kShort) {
+      CopyShort(texts[k], readable_end, strings + k);
+    } else {
+      long_copier.Copy(texts + k, count - k, strings + k);
+    }
   }
 }
 

@@ -1,8 +1,6 @@
 // What Python cannot reach: tasks in any order, hash collisions, and ids beyond any real table.
 // Linking this program also shows that `lib` needs no TensorFlow.
 #include <algorithm>
-#include <cstdio>
-#include <random>
 #include <set>
 #include <string>
 #include <vector>
@@ -11,31 +9,10 @@
 #include "cc/lib/cross/modulus.h"
 #include "cc/lib/embedding/transpose.h"
 #include "cc/lib/unique/unique.h"
+#include "tests/cc/testing.h"
 
 namespace tf_ops {
 namespace {
-
-int failures = 0;
-
-#define EXPECT(condition)                                                \
-  if (!(condition) && failures++ < 20) {                                 \
-    std::printf("%s:%d: expected %s\n", __FILE__, __LINE__, #condition); \
-  }
-
-// Divides work as for many threads, and runs the tasks last to first.
-class BackwardWorkers final : public Workers {
- public:
-  explicit BackwardWorkers(int count) : count_(count) {}
-  int count() const override { return count_; }
-  void Run(int64_t tasks, FunctionRef<void(int64_t)> task) const override {
-    while (tasks-- > 0) task(tasks);
-  }
-
- private:
-  int count_;
-};
-
-std::mt19937_64 random_bits(0);
 
 void ModulusEqualsTheOperator() {
   for (int i = 0; i < 100'000; ++i) {
@@ -142,14 +119,7 @@ void TransposeSortsIdsOfAnyWidth() {
 
 int main() {
   using namespace tf_ops;
-  int passed = 0, failed = 0;
-  for (auto test : {ModulusEqualsTheOperator, EveryRowIsVisitedOnce, UniqueIsTheSameOnManyThreads,
-                    ACollisionBringsNewKeys, ItemsThatDifferInOneByteAreToldApart,
-                    TransposeSortsIdsOfAnyWidth}) {
-    failures = 0;
-    test();
-    ++(failures ? failed : passed);
-  }
-  std::printf("C++: %d passed, %d failed\n", passed, failed);
-  return failed != 0;
+  return RunTests({ModulusEqualsTheOperator, EveryRowIsVisitedOnce, UniqueIsTheSameOnManyThreads,
+                   ACollisionBringsNewKeys, ItemsThatDifferInOneByteAreToldApart,
+                   TransposeSortsIdsOfAnyWidth});
 }

@@ -2,6 +2,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from tf_ops.optimizers._base import RowOptimizer, Rule, is_named_as_table
 
@@ -35,7 +36,9 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
         if index not in added:
             variable = self._trainable_variables[index]
             start = keras.initializers.Constant(self.initial_accumulator_value)
-            added[index] = self._add_state(variable, "dense_accumulator", variable.shape, start)
+            # Or the initial value would wait for the step's checks, which older Keras cannot lift.
+            with tf.control_dependencies(None):
+                added[index] = self._add_state(variable, "dense_accumulator", variable.shape, start)
         return added[index]
 
     def _takes_rows(self, gradient: Any, variable: Any) -> bool:
