@@ -1,3 +1,4 @@
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,9 @@ import tensorflow as tf
 from tf_ops import _arguments, _inputs, _internals, _tables
 from tf_ops._arguments import TensorLike
 from tf_ops._embedding import COMBINERS, Request, pool
+from tf_ops._shard_lookup import ShardedTable
+from tf_ops._shard_values import shard_initializer
+from tf_ops._shards import Shards, even_bounds
 from tf_ops._symbolic import OpLayer
 
 _BITS = {"int8": 8, "int4": 4}
@@ -36,6 +40,8 @@ class EmbeddingBag(OpLayer):
         mask_zero: Whether id 0 is padding.
         combiner: As in `tf_ops.embedding_bag`.
         padding_id: Likewise. Ids that a Keras mask hides are padding too.
+        num_shards: The number of variables that hold the table, each an equal range of its rows.
+            Under `ParameterServerStrategy` they spread over the servers.
 
     Call arguments:
         ids: Dense, ragged or sparse.
@@ -53,6 +59,7 @@ class EmbeddingBag(OpLayer):
         combiner: str = "sum",
         *,
         padding_id: int | None = None,
+        num_shards: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -66,18 +73,38 @@ class EmbeddingBag(OpLayer):
         self.padding_id = (
             None if padding_id is None else _arguments.integer("padding_id", padding_id)
         )
+        self.num_shards = _arguments.integer("num_shards", num_shards, 1, self.input_dim)
         if mask_zero and padding_id not in (None, 0):
             raise ValueError(f"mask_zero=True makes 0 the padding, but padding_id = {padding_id}")
 
     @property
     def embeddings(self) -> keras.Variable | _tables.QuantizedTable:
-        """The table, `[input_dim, output_dim]`."""
+        """The table, `[input_dim, output_dim]`, unless it has several `shards`."""
+        if self.num_shards > 1:
+            raise AttributeError(
+                f"layer {self.name!r} has num_shards = {self.num_shards}, so its table is not one "
+                "variable; use .shards"
+            )
+        return self.shards[0]
+
+    @property
+    def shards(self) -> tuple[keras.Variable | _tables.QuantizedTable, ...]:
+        """The table's rows, in order. Where they do not divide, the first shards have one more."""
         if not self.built:
             raise AttributeError(f"layer {self.name!r} has no embeddings until it is built")
-        if self._embeddings.dtype == "uint8":
-            bits = _bits(self.quantization_mode)
-            return _tables.QuantizedTable(self._embeddings, self.output_dim, bits)
-        return self._embeddings
+        variables = self._variables_of_table
+        if variables[0].dtype != "uint8":
+            return variables
+        bits = _bits(self.quantization_mode)
+        return tuple(_tables.QuantizedTable(x, self.output_dim, bits) for x in variables)
+
+    @property
+    def _variables_of_table(self) -> tuple[keras.Variable, ...]:
+        return tuple(self._embeddings.variables) if self.num_shards > 1 else (self._embeddings,)
+
+    @property
+    def _bounds(self) -> tuple[int, ...]:
+        return even_bounds(self.input_dim, self.num_shards)
 
     @property
     def _padding(self) -> int | None:
@@ -88,22 +115,47 @@ class EmbeddingBag(OpLayer):
             return
         if self.quantization_mode is not None:
             _internals.mark_quantized(self)
-            bits = _bits(self.quantization_mode)
-            self._embeddings = self.add_weight(**self._packed_weight(bits, "zeros"))
-            return
-        self._embeddings = self.add_weight(
-            name="embeddings",
-            shape=(self.input_dim, self.output_dim),
-            initializer=self.embeddings_initializer,
-            regularizer=self.embeddings_regularizer,
-            constraint=self.embeddings_constraint,
-            autocast=False,  # A mixed policy would cast the whole table at every step.
-        )
+        ranges = itertools.starmap(range, itertools.pairwise(self._bounds))
+        self._keep([self.add_weight(**self._weight(*shard)) for shard in enumerate(ranges)])
 
-    def _packed_weight(self, bits: int, initializer: Any) -> dict[str, Any]:
-        shape = (self.input_dim, _tables.row_bytes(self.output_dim, bits))
-        fixed = {"name": "embeddings", "dtype": "uint8", "trainable": False}
-        return {"shape": shape, "initializer": initializer, **fixed}
+    def _keep(self, variables: list[keras.Variable]) -> None:
+        # Checkpoints find the table by this attribute's name, however many shards it has.
+        if self.num_shards == 1:
+            self._embeddings = variables[0]
+            return
+        shards = Shards(self._bounds)
+        for index, variable in enumerate(variables):
+            shards.put(index, variable)
+        self._embeddings = shards
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = super()._trackable_children(save_type, **kwargs)
+        if save_type == "savedmodel" and self.built and self.num_shards > 1:
+            children["_embeddings"] = self._embeddings.variables  # Its functions capture each.
+        return children
+
+    def _weight(self, index: int, rows: range) -> dict[str, Any]:
+        # Optimizers know a table by how its name ends.
+        name = "embeddings" if self.num_shards == 1 else f"shard_{index}_embeddings"
+        if self.quantization_mode is not None:
+            return self._packed_weight(name, len(rows), _bits(self.quantization_mode), "zeros")
+        initializer = self.embeddings_initializer
+        if self.num_shards > 1:
+            table_shape = (self.input_dim, self.output_dim)
+            initializer = shard_initializer(initializer, table_shape, rows.start)
+        return {
+            "name": name,
+            "shape": (len(rows), self.output_dim),
+            "initializer": initializer,
+            "regularizer": self.embeddings_regularizer,
+            "constraint": self.embeddings_constraint,
+            "autocast": False,  # A mixed policy would cast the whole table at every step.
+        }
+
+    def _packed_weight(self, name: str, rows: int, bits: int, initializer: Any) -> dict[str, Any]:
+        shape = (rows, _tables.row_bytes(self.output_dim, bits))
+        fixed = {"dtype": "uint8", "trainable": False}
+        return {"name": name, "shape": shape, "initializer": initializer, **fixed}
 
     def quantize(
         self, mode: str | None = None, type_check: bool = True, config: Any = None
@@ -127,23 +179,33 @@ class EmbeddingBag(OpLayer):
             and _tables.row_bytes(self.output_dim, bits) >= float_bytes
         ):
             return lambda: None
-        try:
-            packed, _ = _tables.pack(self._embeddings, bits)
-        except tf.errors.InvalidArgumentError as error:
-            message = f"layer {self.name!r}: {error.message}"
-            raise tf.errors.InvalidArgumentError(None, None, message) from None
+        packed = [self._packed(index, bits) for index in range(self.num_shards)]
         source = compute if compute == stored else f"mixed_{compute}"
         if (mode, compute) == ("int8", "float16"):  # Keras has no such policy.
             source = "float32"
         policy = keras.dtype_policies.get(f"{mode}_from_{source}")
 
         def change() -> None:
-            weight = self._packed_weight(bits, lambda shape, dtype: packed)
-            self._embeddings = _internals.replace_weight(self, self._embeddings, **weight)
+            pairs = zip(self._variables_of_table, packed, strict=True)
+            self._keep([self._replaced(old, rows, bits) for old, rows in pairs])
             _internals.mark_quantized(self)
             self.dtype_policy = policy
 
         return change
+
+    def _packed(self, index: int, bits: int) -> tf.Tensor:
+        try:
+            return _tables.pack(self._variables_of_table[index], bits)[0]
+        except tf.errors.InvalidArgumentError as error:
+            where = f"layer {self.name!r}"
+            if self.num_shards > 1:
+                where += f", counting from row {self._bounds[index]}, the first of shard {index}"
+            raise tf.errors.InvalidArgumentError(None, None, f"{where}: {error.message}") from None
+
+    def _replaced(self, old: keras.Variable, packed: tf.Tensor, bits: int) -> keras.Variable:
+        weight = self._packed_weight(old.name, old.shape[0], bits, lambda shape, dtype: packed)
+        with tf.distribute.get_strategy().extended.colocate_vars_with(_internals.stored_value(old)):
+            return _internals.replace_weight(self, old, **weight)
 
     def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
         if isinstance(ids, list | tuple) and any(map(tf.is_tensor, ids)):
@@ -160,8 +222,10 @@ class EmbeddingBag(OpLayer):
             ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
             values = tf.cast(_arguments.flat_values(ids), tf.int64)
             ids = _arguments.with_flat_values(ids, tf.where(kept, values, padding))
-        table = _tables.view("embeddings", self.embeddings)
-        table = table._replace(result_type=tf.as_dtype(result_type))
+        views = [_tables.view("embeddings", shard) for shard in self.shards]
+        table: Any = views[0]._replace(result_type=tf.as_dtype(result_type))
+        if self.num_shards > 1:
+            table = ShardedTable(self._embeddings, views, table.dtype, table.result_type)
         return Request(table, ids, weights, self.combiner, padding, label)
 
     def _integer_ids(self, ids: TensorLike) -> TensorLike:
@@ -215,4 +279,5 @@ class EmbeddingBag(OpLayer):
             "mask_zero": self.mask_zero,
             "combiner": self.combiner,
             "padding_id": self.padding_id,
+            "num_shards": self.num_shards,
         }

@@ -13,6 +13,8 @@ import tensorflow as tf
 
 from tf_ops import _arguments, _internals
 from tf_ops._library import ops
+from tf_ops._shards import Shards, place_of
+from tf_ops.optimizers._checkpoints import track_slot, with_whole_arrays
 
 for _op in ("TfOpsSumRows", "TfOpsUpdateRows"):
     tf.no_gradient(_op)
@@ -31,12 +33,16 @@ class Rule(NamedTuple):
 class _Rows(tf.IndexedSlices):
     """A sparse gradient with each row once, in the type of the update's arithmetic."""
 
+    table: Shards | None = None  # If the variable is one of several shards.
+
     def __truediv__(self, scale: Any) -> "_Rows":
         # Keras undoes `loss_scale_factor` this way, which a plain IndexedSlices refuses.
         return self.with_values(self.values / scale)
 
     def with_values(self, values: tf.Tensor) -> "_Rows":
-        return _Rows(values, self.indices, self.dense_shape)
+        result = _Rows(values, self.indices, self.dense_shape)
+        result.table = self.table
+        return result
 
 
 class _Fill(keras.initializers.Initializer):
@@ -73,7 +79,31 @@ def _summed(gradient: tf.IndexedSlices, variable: Any) -> _Rows:
     _arguments.check_shape(
         f"the gradient of {name_of(variable)}", values, [None, *stored.shape[1:]]
     )
-    return _Rows(values, ids, gradient.dense_shape)
+    result = _Rows(values, ids, gradient.dense_shape)
+    if place := place_of(variable):
+        result.table = place.shards
+    return result
+
+
+def _widened(gradient: Any, variable: Any) -> Any:
+    if isinstance(gradient, tf.IndexedSlices):
+        return _summed(gradient, variable)
+    is_half = gradient is not None and tf.as_dtype(variable.dtype) in _HALF_TYPES
+    return tf.cast(gradient, tf.float32) if is_half else gradient
+
+
+def _over_replicas(grads: list[Any], variables: Sequence[Any]) -> list[Any]:
+    """The gradients of the global batch. Keras would add them up only after clipping each."""
+    replica = tf.distribute.get_replica_context()
+    shared = {
+        i: gradient
+        for i, gradient in enumerate(grads)
+        if gradient is not None and not getattr(variables[i], "overwrite_with_gradient", False)
+    }
+    if replica is None or replica.num_replicas_in_sync == 1 or not shared:
+        return grads
+    totals = replica.all_reduce("SUM", shared)  # This only joins the lists of sparse rows.
+    return [_widened(totals[i], variables[i]) if i in totals else g for i, g in enumerate(grads)]
 
 
 def _doubles(value: Any) -> tf.Tensor:
@@ -84,6 +114,7 @@ def _doubles(value: Any) -> tf.Tensor:
     return tf.cast(value, tf.float64) if tf.is_tensor(value) else tf.constant(value, tf.float64)
 
 
+@with_whole_arrays
 class RowOptimizer(keras.optimizers.Optimizer):
     """Stands before a Keras optimizer among the bases of a class, which then defines `_rule`."""
 
@@ -110,7 +141,9 @@ class RowOptimizer(keras.optimizers.Optimizer):
         self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
     ) -> keras.Variable:
         if name == "average":  # Is assigned to the variable, so it has that type.
-            return super().add_variable_from_reference(reference_variable, name, initializer)
+            average = super().add_variable_from_reference(reference_variable, name, initializer)
+            track_slot(self, average, reference_variable, name)
+            return average
         is_slot = name != "gradient_accumulator"
         shape = self._slot_shape(reference_variable) if is_slot else reference_variable.shape
         return self._add_state(reference_variable, name, shape, initializer)
@@ -120,12 +153,14 @@ class RowOptimizer(keras.optimizers.Optimizer):
             initializer = _Fill(initializer.value)
         dtype = tf.as_dtype(variable.dtype)
         with self._distribution_strategy.extended.colocate_vars_with(backing(variable)):
-            return self.add_variable(
+            state = self.add_variable(
                 tuple(shape),
                 initializer,
                 "float32" if dtype in _HALF_TYPES else dtype.name,
                 name=f"{name_of(variable)}_{name}".replace("/", "_").replace(":", "_"),
             )
+        track_slot(self, state, variable, name)
+        return state
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         grads = list(grads)
@@ -135,6 +170,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
             self._trainable_variables if trainable_variables is None else trainable_variables
         )
         if len(grads) == len(variables):  # Keras has the message for the rest.
+            grads = _over_replicas(list(map(_widened, grads, variables)), variables)
             grads = list(map(self._prepared, grads, variables))
         # Every id of every gradient is checked before anything is written.
         with tf.control_dependencies([g.indices for g in grads if isinstance(g, _Rows)]):
@@ -145,15 +181,13 @@ class RowOptimizer(keras.optimizers.Optimizer):
             return None
         is_sparse = isinstance(gradient, tf.IndexedSlices)
         self._warn_of_whole_tables(variable, is_sparse)
-        if not is_sparse:
-            is_half = tf.as_dtype(variable.dtype) in _HALF_TYPES
-            return tf.cast(gradient, tf.float32) if is_half else gradient
-        rows = _summed(gradient, variable)
-        if self.gradient_accumulation_steps:
-            return tf.scatter_nd(
-                tf.cast(rows.indices, tf.int64)[:, None], rows.values, variable.shape
-            )
-        return rows
+        if is_sparse and self.gradient_accumulation_steps:
+            ids = tf.cast(gradient.indices, tf.int64)
+            return tf.scatter_nd(ids[:, None], gradient.values, variable.shape)
+        return gradient
+
+    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
+        return grads_and_vars  # `apply` has done it.
 
     def _warn_of_whole_tables(self, variable: Any, is_sparse: bool) -> None:
         causes = {
@@ -174,7 +208,15 @@ class RowOptimizer(keras.optimizers.Optimizer):
 
     def _clip_gradients(self, grads: list[Any]) -> list[Any]:
         # The other rows are zeros, which count in no norm and which no clipping changes.
-        values = super()._clip_gradients([g.values if isinstance(g, _Rows) else g for g in grads])
+        given = [g.values if isinstance(g, _Rows) else g for g in grads]
+        values = list(super()._clip_gradients(given))
+        if self.clipnorm and self.clipnorm > 0:  # The shards of a table have one norm.
+            tables = [getattr(g, "table", None) for g in grads]
+            for table in filter(None, dict.fromkeys(tables)):
+                indices = [i for i, other in enumerate(tables) if other is table]
+                clipped, _ = tf.clip_by_global_norm([given[i] for i in indices], self.clipnorm)
+                for i, value in zip(indices, clipped, strict=True):
+                    values[i] = value
         pairs = zip(grads, values, strict=True)
         return [g.with_values(v) if isinstance(g, _Rows) else v for g, v in pairs]
 
@@ -199,7 +241,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         index = self._get_variable_index(variable)
         if isinstance(gradient, tf.IndexedSlices):
             rule = self._rule(index)
-            if not isinstance(gradient, _Rows):  # The replicas' rows have been put together.
+            if not isinstance(gradient, _Rows):  # The call did not come through `apply`.
                 gradient = _summed(gradient, variable)
         else:
             rule = self._dense_rule(index)
@@ -220,6 +262,3 @@ class RowOptimizer(keras.optimizers.Optimizer):
                 rule=rule.name,
                 seed=index,
             )
-
-
-_internals.check_sparse_gradients_as_such(RowOptimizer)
