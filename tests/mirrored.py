@@ -172,7 +172,9 @@ def test_string_ragged_and_sparse_inputs_in_the_documented_way():
         model = keras.Model(inputs, outputs)
         start = model.get_weights()
         with scope():
-            model.compile(optimizers.Adagrad(0.1), "mse", metrics=[keras.metrics.MeanAbsoluteError()])
+            model.compile(
+                optimizers.Adagrad(0.1), "mse", metrics=[keras.metrics.MeanAbsoluteError()]
+            )
             model.optimizer.build(model.trainable_variables)
             history = model.fit(data, epochs=2, validation_data=data, shuffle=False, verbose=0)
             return model, start, history.history, model.predict(data, verbose=0)

@@ -15,6 +15,7 @@ from tf_ops import _arguments, _internals
 from tf_ops._library import ops
 from tf_ops._shards import Shards, place_of
 from tf_ops.optimizers._checkpoints import track_slot, with_whole_arrays
+from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
 
 for _op in ("TfOpsSumRows", "TfOpsUpdateRows"):
     tf.no_gradient(_op)
@@ -92,20 +93,6 @@ def _widened(gradient: Any, variable: Any) -> Any:
     return tf.cast(gradient, tf.float32) if is_half else gradient
 
 
-def _over_replicas(grads: list[Any], variables: Sequence[Any]) -> list[Any]:
-    """The gradients of the global batch. Keras would add them up only after clipping each."""
-    replica = tf.distribute.get_replica_context()
-    shared = {
-        i: gradient
-        for i, gradient in enumerate(grads)
-        if gradient is not None and not getattr(variables[i], "overwrite_with_gradient", False)
-    }
-    if replica is None or replica.num_replicas_in_sync == 1 or not shared:
-        return grads
-    totals = replica.all_reduce("SUM", shared)  # This only joins the lists of sparse rows.
-    return [_widened(totals[i], variables[i]) if i in totals else g for i, g in enumerate(grads)]
-
-
 def _doubles(value: Any) -> tf.Tensor:
     if isinstance(value, list | tuple):
         return tf.convert_to_tensor(
@@ -136,6 +123,11 @@ class RowOptimizer(keras.optimizers.Optimizer):
         stored = backing(variable)
         is_half = stored.dtype in _HALF_TYPES
         return is_half and stored.shape.rank > 0 and _internals.is_on_host(stored)
+
+    def build(self, variables: Any) -> None:
+        super().build(variables)
+        # Keras reads the count and then assigns it, so workers would lose each other's steps.
+        self._iterations.assign_add = backing(self._iterations).assign_add
 
     def add_variable_from_reference(
         self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
@@ -170,7 +162,9 @@ class RowOptimizer(keras.optimizers.Optimizer):
             self._trainable_variables if trainable_variables is None else trainable_variables
         )
         if len(grads) == len(variables):  # Keras has the message for the rest.
-            grads = _over_replicas(list(map(_widened, grads, variables)), variables)
+            grads = list(map(_widened, grads, variables))
+            if has_replicas():  # Keras would add them up only after clipping each.
+                grads = list(map(_widened, sum_over_replicas(grads, variables), variables))
             grads = list(map(self._prepared, grads, variables))
         # Every id of every gradient is checked before anything is written.
         with tf.control_dependencies([g.indices for g in grads if isinstance(g, _Rows)]):

@@ -10,20 +10,21 @@ import tensorflow as tf
 
 from tf_ops.optimizers._base import RowOptimizer
 from tf_ops.optimizers._checkpoints import with_whole_arrays
+from tf_ops.optimizers._replicas import has_replicas
 
 _WRAPPER = keras.optimizers.LossScaleOptimizer
 _check_finite = _WRAPPER.check_finite
 
 
 def _check_rows(self: Any, grads: Any) -> Any:
-    """Keras makes sparse gradients dense to look for infinities, and asks only the first replica."""
+    """To find infinities, Keras makes sparse gradients dense, and asks only the first replica."""
     if not isinstance(self.inner_optimizer, RowOptimizer):
         return _check_finite(self, grads)
     values = [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
-    finite, replica = _check_finite(self, values), tf.distribute.get_replica_context()
-    if replica is None or replica.num_replicas_in_sync == 1:
+    finite = _check_finite(self, values)
+    if not has_replicas():
         return finite
-    return replica.all_reduce("SUM", tf.cast(~finite, tf.float32)) == 0
+    return tf.distribute.get_replica_context().all_reduce("SUM", tf.cast(~finite, tf.float32)) == 0
 
 
 def adapt_wrapper() -> None:
