@@ -1,4 +1,4 @@
-"""MirroredStrategy on two devices. These exist only in a new process: test_distributed.py runs it."""
+"""MirroredStrategy on two devices, which take a new process: test_distributed.py runs this."""
 
 import contextlib
 
@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.test_shards import assert_same_state
+from tests.test_shards import assert_same_state, exported_shapes
 from tests.test_training import IDS, LABELS, model_with
 from tf_ops import layers, optimizers
 
@@ -98,6 +98,29 @@ def test_no_step_reads_the_whole_table():
     ops = step.get_concrete_function().graph.get_operations()
     assert sum(op.type == "TfOpsUpdateRows" for op in ops) == 2
     assert not [x for op in ops for x in op.outputs if x.shape.rank and x.shape[0] == 977]
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_the_function_and_plain_variables_in_a_loop(traced):
+    def train(strategy):
+        with strategy.scope():
+            table, matrix = tf.Variable(tf.ones([30, 2])), tf.Variable([[1.0], [2.0]])
+            optimizer = optimizers.RowwiseAdagrad(0.1)
+            optimizer.build([table, matrix])
+
+        def step(ids):
+            with tf.GradientTape() as tape:
+                loss = tf.nn.l2_loss(tf_ops.embedding_bag(table, ids) @ matrix)
+            optimizer.apply(tape.gradient(loss, [table, matrix]))
+
+        run = tf.function(strategy.run) if traced else strategy.run
+        data = tf.data.Dataset.from_tensor_slices(IDS).batch(32)
+        for ids in strategy.experimental_distribute_dataset(data):
+            run(step, (ids,))
+        return [x.numpy() for x in (table, matrix, *optimizer.variables)]
+
+    for actual, expected in zip(train(STRATEGY), train(tf.distribute.get_strategy()), strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-5)
 
 
 def test_a_replica_with_no_examples():
@@ -202,6 +225,9 @@ def test_checkpoints_files_quantizing_and_export(tmp_path):
     assert_same(model, single, start, 0)
     model.save(tmp_path / "model.keras")
     assert_same_state(keras.saving.load_model(tmp_path / "model.keras"), single)
+
+    tf_ops.export(model, tmp_path / "float")
+    assert exported_shapes(tmp_path / "float").count([14, 8]) == 1
 
     with STRATEGY.scope():
         model.layers[0].quantize("int8")

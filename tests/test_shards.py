@@ -142,6 +142,21 @@ def test_a_layer_built_while_tracing_has_the_same_rows():
     assert to_lists(tf.function(traced)(ids)) == to_lists(eager(ids))
 
 
+def test_a_layer_built_symbolically_inside_a_model():
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.bag = EmbeddingBag(8, 2, "ones", num_shards=3)
+
+        def call(self, ids):
+            return self.bag(ids)
+
+    model = Model()
+    assert model(keras.Input((2,), dtype="int64")).shape == (None, 2)
+    data = tf.data.Dataset.from_tensors([[0, 7]]).map(model)
+    assert to_lists(list(data)) == [[[2, 2]]]
+
+
 def arrays_of(model):
     """The weights and the optimizer's state, with shards joined."""
     arrays = {}
@@ -149,6 +164,10 @@ def arrays_of(model):
         key = (tf_ops._shards.place_of(variable) or [variable])[0]
         arrays.setdefault(id(key), []).append(np.atleast_1d(variable.numpy()))
     return [np.concatenate(parts).astype(np.float64) for parts in arrays.values()]
+
+
+def exported_shapes(folder):
+    return [shape for _, shape in tf.train.list_variables(folder / "variables" / "variables")]
 
 
 def assert_same_state(model, other, tolerance=0):
@@ -267,6 +286,9 @@ def test_quantizing_saving_and_exporting_give_the_unsharded_results(mode, tmp_pa
     tf.saved_model.save(model, tmp_path / "plain")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert [v.dtype for v in loaded.layers[1].weights] == ["uint8" if mode else "float32"] * 3
+    for folder in () if mode else ("exported", "plain"):
+        assert exported_shapes(tmp_path / folder).count([14, 8]) == 1
+        assert [40, 8] not in exported_shapes(tmp_path / folder)
     served, plain = (tf.saved_model.load(tmp_path / name) for name in ("exported", "plain"))
     signature = plain.signatures["serving_default"]
     for call in (model, loaded, served.serve, lambda ids: signature(tf.constant(ids))["output_0"]):
