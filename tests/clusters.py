@@ -19,7 +19,7 @@ import tensorflow as tf
 import tf_ops
 from examples.local_cluster import LocalCluster, serve
 from tests.helpers import ROOT, python, refuses
-from tests.test_shards import arrays_of, exported_shapes
+from tests.test_shards import arrays_of, copies_in_export
 from tf_ops import optimizers
 from tf_ops.layers import GroupedEmbeddingBag
 
@@ -182,7 +182,8 @@ def test_servers_train_as_one_machine_and_hand_over_to_one(tmp_path):
         assert_state(model, tmp_path / "expected.npz", 1e-5)
     assert len(list(tmp_path.glob("ckpt-1.data-*"))) == 4  # Each server's own, and the chief's.
 
-    assert exported_shapes(tmp_path / "float").count([16, 32]) == 1  # The last shard, and no slot.
+    shard, kernel = (copies_in_export(tmp_path / "float", x) for x in ([16, 32], [38, 1]))
+    assert 1 <= shard <= kernel < 3  # No slots. Older Keras exports each variable twice.
     for name in ("float", "int8"):
         served = tf.saved_model.load(tmp_path / name)
         np.testing.assert_allclose(served.serve(ids), restored(ids), 1e-5, 1e-6)

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.test_shards import assert_same_state, exported_shapes
+from tests.test_shards import assert_same_state, copies_in_export
 from tests.test_training import IDS, LABELS, model_with
 from tf_ops import layers, optimizers
 
@@ -227,7 +227,8 @@ def test_checkpoints_files_quantizing_and_export(tmp_path):
     assert_same_state(keras.saving.load_model(tmp_path / "model.keras"), single)
 
     tf_ops.export(model, tmp_path / "float")
-    assert exported_shapes(tmp_path / "float").count([14, 8]) == 1
+    shard, kernel = (copies_in_export(tmp_path / "float", x) for x in ([14, 8], [8, 1]))
+    assert 1 <= shard <= kernel  # Keras exports its own mirrored variables twice.
 
     with STRATEGY.scope():
         model.layers[0].quantize("int8")

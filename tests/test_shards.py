@@ -166,8 +166,8 @@ def arrays_of(model):
     return [np.concatenate(parts).astype(np.float64) for parts in arrays.values()]
 
 
-def exported_shapes(folder):
-    return [shape for _, shape in tf.train.list_variables(folder / "variables" / "variables")]
+def copies_in_export(folder, shape):
+    return [x for _, x in tf.train.list_variables(folder / "variables" / "variables")].count(shape)
 
 
 def assert_same_state(model, other, tolerance=0):
@@ -286,9 +286,10 @@ def test_quantizing_saving_and_exporting_give_the_unsharded_results(mode, tmp_pa
     tf.saved_model.save(model, tmp_path / "plain")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert [v.dtype for v in loaded.layers[1].weights] == ["uint8" if mode else "float32"] * 3
-    for folder in () if mode else ("exported", "plain"):
-        assert exported_shapes(tmp_path / folder).count([14, 8]) == 1
-        assert [40, 8] not in exported_shapes(tmp_path / folder)
+    for folder in () if mode else (tmp_path / "exported", tmp_path / "plain"):
+        # Older Keras exports each variable twice. The last shape is that of its Dense layer.
+        shard, table, kernel = (copies_in_export(folder, x) for x in ([14, 8], [40, 8], [8, 1]))
+        assert (shard, table) == (kernel, 0)
     served, plain = (tf.saved_model.load(tmp_path / name) for name in ("exported", "plain"))
     signature = plain.signatures["serving_default"]
     for call in (model, loaded, served.serve, lambda ids: signature(tf.constant(ids))["output_0"]):

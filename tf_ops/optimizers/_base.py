@@ -144,7 +144,9 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if isinstance(initializer, keras.initializers.Constant):
             initializer = _Fill(initializer.value)
         dtype = tf.as_dtype(variable.dtype)
-        with self._distribution_strategy.extended.colocate_vars_with(backing(variable)):
+        strategy = self._distribution_strategy
+        # Older Keras would make the initial value inside the step, where it waits for the checks.
+        with tf.init_scope(), strategy.extended.colocate_vars_with(backing(variable)):
             state = self.add_variable(
                 tuple(shape),
                 initializer,
