@@ -88,6 +88,7 @@ def build_model(
     crosses: list[tuple[str, str]],
     width: int = WIDTH,
     dtype: str = "float32",
+    num_shards: int = 1,
 ) -> keras.Model:
     """Each field and cross has a table of one weight an id. Each field has a deep one as well."""
     inputs = {name: keras.Input((None,), dtype="string", ragged=True, name=name) for name in train}
@@ -103,6 +104,7 @@ def build_model(
         for part, options in parts.items():
             name = "_".join([part, *fields])
             tables[name] = {"input_dim": bins, "combiner": "mean", "dtype": dtype, **options}
+            tables[name]["num_shards"] = min(num_shards, bins)
             ids[name], counts[name] = bag
 
     pooled = GroupedEmbeddingBag(tables, features={name: name for name in tables})(ids, counts)

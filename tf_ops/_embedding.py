@@ -7,6 +7,7 @@ from tf_ops import _arguments, _inputs, _tables
 from tf_ops._arguments import TensorLike
 from tf_ops._embedding_ops import Bags
 from tf_ops._grouped_ops import Lookup, pool_group
+from tf_ops._shard_lookup import with_fetched_rows
 from tf_ops._symbolic import op_function
 
 COMBINERS = ("sum", "mean", "sqrtn", "max")
@@ -115,7 +116,7 @@ class Request(NamedTuple):
 
 def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
     checked = list(map(_check, requests))
-    pooled = pool_group([lookup for lookup, _ in checked], name)
+    pooled = pool_group(with_fetched_rows([lookup for lookup, _ in checked]), name)
     results = []
     for request, (lookup, ids), rows in zip(requests, checked, pooled, strict=True):
         rows = _arguments.cast(rows, request.table.result_type)

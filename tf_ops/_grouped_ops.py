@@ -36,8 +36,21 @@ def _shared_arguments(lookups: list[Lookup]) -> dict[str, Any]:
 
 
 def pool_group(lookups: list[Lookup], name: str | None = None) -> list[tf.Tensor]:
-    if not lookups:
-        return []
+    """One op for the tables of each machine, which is where it runs."""
+    places = [_remote_device(x.table.source) for x in lookups]
+    results = {
+        place: iter(_pool([x for x, p in zip(lookups, places, strict=True) if p == place], name))
+        for place in dict.fromkeys(places)
+    }
+    return [next(results[place]) for place in places]
+
+
+def _remote_device(source: tf.Tensor) -> str:
+    is_remote = source.dtype == tf.resource and "/job:localhost" not in source.device
+    return source.device if is_remote else ""
+
+
+def _pool(lookups: list[Lookup], name: str | None) -> list[tf.Tensor]:
     table, bags, weights, combiner, ids_name, values_name = lookups[0]
     if len(lookups) == 1 and not table.bits and ids_name == "ids":  # This op is quicker to call.
         return [bags.pool(table.source, weights, combiner, name=name, values_name=values_name)]
@@ -70,7 +83,7 @@ def _lookups_of(op: tf.Operation) -> Iterator[tuple[Lookup, int | None]]:
         next_weights += len(weights)
 
 
-def _table_gradients(lookups: list[Lookup], gradients: list[tf.Tensor]) -> list[tf.IndexedSlices]:
+def table_gradients(lookups: list[Lookup], gradients: list[tf.Tensor]) -> list[tf.IndexedSlices]:
     shapes = [table_shape(x.table.source) for x in lookups]
     rows, values = ops.tf_ops_grouped_embedding_bag_grad(
         gradients,
@@ -81,7 +94,7 @@ def _table_gradients(lookups: list[Lookup], gradients: list[tf.Tensor]) -> list[
     return list(map(tf.IndexedSlices, values, rows, shapes))
 
 
-def _merged(parts: list[tf.IndexedSlices]) -> tf.IndexedSlices:
+def merged(parts: list[tf.IndexedSlices]) -> tf.IndexedSlices:
     """The sum of a table's gradients, with each row once: that of bags of one id each."""
     if len(parts) == 1:
         return parts[0]
@@ -118,10 +131,10 @@ def _pool_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:
 
     by_table: dict[int, tuple[int, list[tf.IndexedSlices]]] = {}
     lookups, gradients = map(list, zip(*trained.values(), strict=True))
-    for i, part in zip(trained, _table_gradients(lookups, gradients), strict=True):
+    for i, part in zip(trained, table_gradients(lookups, gradients), strict=True):
         by_table.setdefault(id(op.inputs[i]), (i, []))[1].append(part)
     for i, parts in by_table.values():
-        result[i] = _merged(parts)
+        result[i] = merged(parts)
     return result
 
 

@@ -1,6 +1,7 @@
 """Every use of private TensorFlow and Keras interfaces, each with its reason.
 
-The one exception is optimizers/_base.py, which overrides private steps of Keras' optimizer.
+The exceptions override private steps: optimizers/ those of Keras' optimizer, and the code on shards
+those of checkpoints.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ import tensorflow as tf
 from keras.src.backend.common.stateless_scope import in_stateless_scope
 from tensorflow.python.framework import auto_control_deps_utils, type_spec_registry
 from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.training.saving import saveable_object
 
 # Otherwise tf.function takes an op on a handle for a write: it would order the reads of a table
 # one after another, and run them even where their result is unused.
@@ -24,22 +26,33 @@ CompositeTensor: Any = tf.__internal__.CompositeTensor
 AutoTrackable: Any = tf.__internal__.tracking.AutoTrackable
 register_type_spec = type_spec_registry.register
 
+# No public interface saves several variables as the slices of one array.
+Trackable: Any = tf.__internal__.tracking.Trackable
+SaveableObject: Any = saveable_object.SaveableObject
+SaveSpec = saveable_object.SaveSpec
+
+
+def _local_copy(variable: Any) -> Any:
+    """Of a mirrored variable, the running replica's own. Anything else stays as it is."""
+    is_mirrored = isinstance(variable, tf.Variable) and hasattr(variable, "_primary")
+    return variable._get_on_device_or_primary() if is_mirrored else variable
+
 
 def is_on_host(variable: Any) -> bool:
-    """Whether this is a plain variable in host memory."""
-    # tf.Variable also covers distributed variables, which have no single handle.
+    """Whether this is a variable in host memory."""
+    variable = _local_copy(variable)
     return isinstance(variable, resource_variable_ops.BaseResourceVariable) and (
         variable.device == "" or "CPU:" in variable.device
     )
 
 
 def watched_handle(value: Any) -> tf.Tensor | None:
-    """The handle of a plain variable in host memory, or None for anything else."""
+    """The handle of a variable in host memory, or None for anything else."""
     if not is_on_host(value):
         return None
     # The tape does not watch a bare handle, and the public ways to tell it copy the variable.
     resource_variable_ops.variable_accessed(value)
-    return value.handle
+    return _local_copy(value).handle
 
 
 def stored_value(variable: keras.Variable) -> Any:
@@ -89,20 +102,3 @@ def mark_quantized(layer: keras.Layer) -> None:
 def is_quantized(layer: keras.Layer) -> bool:
     """Not the same as having a quantized policy: setting one is also a way to ask for it."""
     return getattr(layer, "_is_quantized", False)  # Keras 3.12 sets it only on quantizing.
-
-
-def check_sparse_gradients_as_such(inner_type: type) -> None:
-    """Keeps `LossScaleOptimizer` from making sparse gradients dense, just to look for infinities.
-
-    `compile` does the wrapping itself under "mixed_float16", so a subclass would not be used. Only
-    wrappers around an `inner_type` are affected.
-    """
-    wrapper = keras.optimizers.LossScaleOptimizer
-    check_finite = wrapper.check_finite
-
-    def check_values(self: Any, grads: Any) -> Any:
-        if isinstance(self.inner_optimizer, inner_type):
-            grads = [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
-        return check_finite(self, grads)
-
-    wrapper.check_finite = check_values
