@@ -1,10 +1,14 @@
+import itertools
 import os
+import random
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_ops
+from tests.stock_run import LEFT_OUT
 
 # test_machines.py runs the kernel tests again with other values.
 tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("TEST_THREADS", 0)))
@@ -20,6 +24,31 @@ def text():
     import tensorflow_text
 
     return tensorflow_text
+
+
+def pytest_addoption(parser):
+    parser.addoption("--portable", action="store_true", help="test the stock ops, not the kernels")
+    parser.addoption("--sample", type=int, help="run at most this many cases of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    names = set(itertools.chain(*LEFT_OUT.values())) if config.option.portable else set()
+    kept = []
+    for key, cases in itertools.groupby(items, lambda item: (item.path.name, item.originalname)):
+        cases = list(cases) if names.isdisjoint(key) else []
+        count = min(config.option.sample or len(cases), len(cases))
+        kept += sorted(random.Random(key[1]).sample(cases, count), key=cases.index)
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
+
+
+@pytest.fixture(scope="session", autouse=True)
+def implementation(request):
+    if not request.config.option.portable:
+        yield
+        return
+    with tf_ops.portable(), mock.patch.object(tf_ops._library, "_kernels", None):
+        yield
 
 
 def pytest_report_header():

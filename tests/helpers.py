@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tf_ops import _library
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -35,6 +37,42 @@ def to_lists(result):
         return x.to_list() if isinstance(x, tf.RaggedTensor) else np.asarray(x).tolist()
 
     return [convert(x) for x in tf.nest.flatten(result)]
+
+
+def assert_close(actual, expected):
+    """Compares two structures: floats to rounding, and all else exactly."""
+    pairs = (tf.nest.flatten(x, expand_composites=True) for x in (actual, expected))
+    for a, b in zip(*pairs, strict=True):
+        a, b = np.asarray(a), np.asarray(b)
+        assert (a.dtype, a.shape) == (b.dtype, b.shape)
+        if a.dtype.kind == "f":
+            tolerance = max(1e-5, np.finfo(a.dtype).eps)
+            np.testing.assert_allclose(a, b, tolerance, tolerance)
+        else:
+            np.testing.assert_array_equal(a, b)
+
+
+def rows_in(gradient):
+    """The kernels give each row once, ascending. Stock ops give it once for each use."""
+    rows = gradient.indices.numpy()
+    return (np.unique(rows) if _library._asked_for_portable.get() else rows).tolist()
+
+
+def with_gradients(function, *variables):
+    """Gives the result, and the dense gradients for the arguments and `variables`."""
+
+    def run(*arguments):
+        with tf.GradientTape() as tape:
+            tape.watch(arguments)
+            result = function(*arguments)
+        floats = [x for x in tf.nest.flatten(result) if x.dtype.is_floating]
+        # Uneven, because a sum of probabilities is constant.
+        ramps = [tf.reshape(tf.range(tf.size(x)) % 3 + 1, tf.shape(x)) for x in floats]
+        cotangents = [tf.cast(ramp, x.dtype) for ramp, x in zip(ramps, floats, strict=True)]
+        gradients = tape.gradient(floats, [*arguments, *variables], cotangents)
+        return result, [tf.convert_to_tensor(x) for x in gradients if x is not None]
+
+    return run
 
 
 def python(*arguments, env=None, check=True, cwd=ROOT):

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import tf_ops
 from tests.cases import CASES, IDS, SCORES, WORDS, loose_spec
-from tests.helpers import python, raises, refuses, to_lists
+from tests.helpers import python, raises, refuses, rows_in, to_lists
 from tf_ops import layers
 
 BATCH = {"ids": IDS, "sparse": IDS.to_sparse(), "words": WORDS, "scores": SCORES}
@@ -74,7 +74,7 @@ def test_a_loaded_model_checks_its_ids_and_has_a_sparse_gradient(tmp_path):
     loaded = tf.saved_model.load(tmp_path)
     with tf.GradientTape() as tape:
         pooled = loaded.serve(IDS)
-    assert tape.gradient(pooled, loaded.variables[0]).indices.numpy().tolist() == [1, 2, 4]
+    assert rows_in(tape.gradient(pooled, loaded.variables[0])) == [1, 2, 4]
     with refuses("ids[0, 2] = 5 is not in [0, 5)"):
         loaded.serve(IDS + 1)
 

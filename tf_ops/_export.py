@@ -1,29 +1,37 @@
 """Writes a Keras model as a SavedModel with its true input signature."""
 
+import contextlib
 import os
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tf_ops import _arguments, _library
 from tf_ops._signature import with_named_tensors
 from tf_ops._symbolic import OpLayer, type_spec
 from tf_ops._tagger import CRFTagger
 
 
 def export(
-    model: keras.Model, path: str | os.PathLike[str], *, input_signature: Any = None
+    model: keras.Model,
+    path: str | os.PathLike[str],
+    *,
+    input_signature: Any = None,
+    portable: bool = False,
 ) -> None:
     """Saves `model` for inference. Unlike `model.export`, it keeps ragged and sparse specs.
 
     The SavedModel has the endpoint `serve`, which takes one argument, structured like the model's
-    input. Load it with `tf.saved_model.load` after `import tf_ops`.
+    input. Load it with `tf.saved_model.load`, after `import tf_ops` unless it is portable.
 
     Args:
         model: A Keras model.
         path: The folder to write.
         input_signature: The specs of that argument, alone or in a list of one as Keras has it.
             Needed for a model that has no `keras.Input`.
+        portable: Whether to write stock TensorFlow ops only. They are slower than the kernels, and
+            load where the package is absent.
     """
     if not isinstance(model, keras.layers.Layer):
         raise TypeError(f"model must be a Keras model, but is a {type(model).__name__}")
@@ -31,13 +39,29 @@ def export(
         raise ValueError(f"model {model.name!r} is not built; call it on some input first")
 
     specs = _argument_specs(model, input_signature)
-    serve = tf.function(lambda inputs: model(inputs, training=False), input_signature=[specs])
-    serve.get_concrete_function()  # A model that cannot be traced fails before anything is written.
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    archive.add_endpoint("serve", serve)
-    archive.add_endpoint("serving_default", with_named_tensors(serve, specs, _input_names(model)))
-    archive.write_out(os.fspath(path), verbose=False)
+    with _library.portable() if _arguments.flag("portable", portable) else contextlib.nullcontext():
+        serve = tf.function(lambda inputs: model(inputs, training=False), input_signature=[specs])
+        traced = (
+            serve.get_concrete_function()
+        )  # Whatever fails, does so before anything is written.
+        if portable:
+            _check_portable(model, traced.graph)
+        named = with_named_tensors(serve, specs, _input_names(model))
+        archive = keras.export.ExportArchive()
+        archive.track(model)
+        archive.add_endpoint("serve", serve)
+        archive.add_endpoint("serving_default", named)
+        archive.write_out(os.fspath(path), verbose=False)
+
+
+def _check_portable(model: keras.Model, graph: tf.Graph) -> None:
+    written = graph.as_graph_def()
+    nodes = [*written.node, *(node for f in written.library.function for node in f.node_def)]
+    if kernels := sorted({node.op for node in nodes if node.op.startswith("TfOps")}):
+        raise ValueError(
+            f"model {model.name!r} cannot be made portable: it calls a concrete function or a "
+            f"loaded SavedModel that holds {', '.join(kernels)}. Make that one portable first."
+        )
 
 
 def _declared_inputs(model: keras.Model) -> Any:

@@ -1,0 +1,33 @@
+"""What `pytest --portable` leaves out, and why. A name is a test's or its file's."""
+
+LEFT_OUT = {
+    "they call the kernels by name, or look for them in a graph": [
+        "test_raw_ops.py",
+        "test_a_variable_is_read_through_its_handle_in_program_order",
+        "test_a_bad_id_is_named_on_the_way_back",
+        "test_it_is_one_op_forward_and_one_backward",
+    ],
+    "they choose an implementation, or run on other threads or in other processes": [
+        "test_examples.py",
+        "test_machines.py",
+        "test_package.py",
+        "test_portable.py",
+        "test_xla.py",
+        "test_many_threads_call_the_kernels_at_once",
+        "test_a_model_of_every_layer_reloads_in_a_new_process",
+        "test_every_function_reloads_in_a_new_process",
+        "test_fit_needs_the_table_its_slots_and_little_more",
+    ],
+    "a table's gradient is that of tf.gather, with a row for each use": [
+        "test_a_float16_gradient_does_not_stall",
+        "test_no_ids_give_no_rows",
+        "test_large_gradients_equal_numpy",
+        "test_the_gradient_stays_sparse_through_functions_and_two_uses",
+        "test_a_table_used_twice_gets_each_row_once",
+    ],
+    "TensorFlow refuses what does not fit in memory in its own words, after ten seconds": [
+        "test_bad_sparse_ids_are_named",
+        "test_an_output_too_large_is_refused",
+    ],
+    "stock ops do have second derivatives": ["test_second_derivatives_are_refused"],
+}

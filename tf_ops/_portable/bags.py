@@ -1,0 +1,222 @@
+"""Embedding bags: see cc/lib/embedding/pool.h and winners.h."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._arguments import wide_type
+from tf_ops._internals import is_compiling
+from tf_ops._portable import tables
+from tf_ops._portable.checks import checked, shape_of
+from tf_ops._portable.rows import Rows
+from tf_ops._portable.updates import runs_of, sum_rows
+
+
+def embedding_bag(
+    params: tf.Tensor,
+    ids: tf.Tensor,
+    row_splits: list[tf.Tensor],
+    weights: list[tf.Tensor],
+    dtype: tf.DType | None = None,
+    **attributes: Any,
+) -> tf.Tensor:
+    bags = _single(tables.table_shape(params), ids, row_splits, weights, **attributes)
+    dtype = dtype or params.dtype
+    return bags.pool(_read(params, [bags], dtype)[0], dtype)
+
+
+def grouped_embedding_bag(
+    params: list[tf.Tensor], dtypes: list[tf.DType], bits: list[int], dims: list[int], **group: Any
+) -> list[tf.Tensor]:
+    all_bags = _group(list(map(tables.table_shape, params)), **group)
+    by_table: dict[int, list[int]] = {}
+    for i, table in enumerate(params):
+        by_table.setdefault(id(table), []).append(i)
+    pooled = {}
+    for uses in by_table.values():
+        first = uses[0]
+        found = _read(params[first], [all_bags[i] for i in uses], dtypes[first], bits[first])
+        for i, vectors in zip(uses, found, strict=True):
+            vectors = tables.unpack(vectors, bits[i], dims[i]) if bits[i] else vectors
+            pooled[i] = all_bags[i].pool(vectors, dtypes[i])
+    return [pooled[i] for i in range(len(params))]
+
+
+def embedding_bag_grad(
+    gradient: tf.Tensor,
+    ids: tf.Tensor,
+    row_splits: list[tf.Tensor],
+    weights: list[tf.Tensor],
+    winners: list[tf.Tensor],
+    params_shape: tf.Tensor,
+    **attributes: Any,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    bags = _single(params_shape, ids, row_splits, weights, **attributes)
+    return bags.transposed(gradient, *winners)
+
+
+def grouped_embedding_bag_grad(
+    gradient: list[tf.Tensor], winners: list[tf.Tensor], params_shape: list[tf.Tensor], **group: Any
+) -> list[list[tf.Tensor]]:
+    each = _spread(winners, [combiner == "max" for combiner in group["combiners"]])
+    triples = zip(_group(params_shape, **group), gradient, each, strict=True)
+    return list(map(list, zip(*(bags.transposed(g, *w) for bags, g, w in triples), strict=True)))
+
+
+def _single(
+    shape: tf.Tensor,
+    ids: tf.Tensor,
+    row_splits: list[tf.Tensor],
+    weights: Sequence[tf.Tensor],
+    padding_id: Sequence[int] = (),
+    combiner: str = "sum",
+    values_name: str = "",
+) -> "_Bags":
+    rows = Rows("ids", ids, row_splits, 0, values_name)
+    return _Bags(shape[0], rows, weights, combiner, *padding_id)
+
+
+def _group(
+    shapes: list[tf.Tensor],
+    ids: list[tf.Tensor],
+    row_splits: list[tf.Tensor],
+    weights: list[tf.Tensor],
+    is_ragged: list[bool],
+    is_weighted: list[bool],
+    is_padded: list[bool],
+    padding_ids: list[int],
+    combiners: list[str],
+    names: list[str],
+    values_names: list[str],
+) -> list["_Bags"]:
+    splits, all_weights = _spread(row_splits, is_ragged), _spread(weights, is_weighted)
+    return [
+        _Bags(
+            shape[0],
+            Rows(names[i], ids[i], splits[i], 0, values_names[i]),
+            all_weights[i],
+            combiners[i],
+            padding_ids[i] if is_padded[i] else None,
+        )
+        for i, shape in enumerate(shapes)
+    ]
+
+
+def _spread(tensors: list[tf.Tensor], has_one: list[bool]) -> list[list[tf.Tensor]]:
+    remaining = iter(tensors)
+    return [[next(remaining)] if has else [] for has in has_one]
+
+
+class _Bags:
+    def __init__(
+        self,
+        table_rows: tf.Tensor,
+        rows: Rows,
+        weights: Sequence[tf.Tensor],
+        combiner: str,
+        padding_id: int | None = None,
+    ) -> None:
+        self._table_rows, self._rows, self._combiner = table_rows, rows, combiner
+        self._given = tf.cast(rows.values, tf.int64)
+        self._kept = None if padding_id is None else self._given != padding_id
+        name = rows.name.replace("ids", "weights", 1)
+        self._weights = self._masked(rows.aligned(name, weights[0])) if weights else None
+        inside = (self._given >= 0) & (self._given < table_rows)
+        self._bad = self._masked(~inside, False)
+        # The others read a row that is in use anyway, so that no optimizer touches one more.
+        usable = self._masked(inside, False)
+        stand_in = tf.maximum(tf.reduce_max(tf.where(usable, self._given, 0)), 0)
+        self.ids = tf.where(usable, self._given, stand_in)
+
+    def pool(self, vectors: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+        if self._combiner == "max":
+            vectors = tf.where(self._winners(vectors), vectors, 0)
+        pooled = self._divided(self._rows.reduce("sum", self._masked(self._weighted(vectors))))
+        return self._rows.arranged(tf.cast(self._checked(pooled), dtype))
+
+    def transposed(
+        self, gradient: tf.Tensor, winners: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """See transpose.h. Sharded tables find their distinct ids with it."""
+        rows, shape = self._rows, [self._rows.count, shape_of(gradient)[-1]]
+        pooled = self._checked(tf.cast(tf.reshape(gradient, shape), wide_type(gradient.dtype)))
+        vectors = self._weighted(tf.gather(self._divided(pooled), rows.ids))
+        if winners is not None:
+            chosen = tf.gather(tf.reshape(winners, shape), rows.ids)
+            vectors = tf.where(chosen == tf.range(rows.size)[:, None], vectors, 0)
+        used = (x if self._kept is None else x[self._kept] for x in (self.ids, vectors))
+        ids, sums = sum_rows(next(used), next(used), self._table_rows, rows.name)
+        return ids, tf.cast(sums, gradient.dtype)
+
+    def _masked(self, x: tf.Tensor, fill: Any = 0) -> tf.Tensor:
+        if self._kept is None:
+            return x
+        kept = self._kept if x.shape.rank == 1 else self._kept[:, None]
+        return tf.where(kept, x, tf.constant(fill, x.dtype))
+
+    def _weighted(self, vectors: tf.Tensor) -> tf.Tensor:
+        return vectors if self._weights is None else vectors * self._weights[:, None]
+
+    def _divided(self, pooled: tf.Tensor) -> tf.Tensor:
+        """Infinity takes the place of a zero divisor, so the quotient is zero unless it is NaN."""
+        if self._combiner not in ("mean", "sqrtn"):
+            return pooled
+        weights = (
+            self._masked(tf.ones_like(self._given)) if self._weights is None else self._weights
+        )
+        weights, is_mean = tf.cast(weights, tf.float64), self._combiner == "mean"
+        total = self._rows.reduce("sum", weights if is_mean else weights * weights)
+        divisors = tf.where(total == 0, tf.ones_like(total), total)
+        divisors = tf.cast(divisors if is_mean else tf.sqrt(divisors), pooled.dtype)
+        return pooled / tf.where(total == 0, tf.constant(math.inf, pooled.dtype), divisors)[:, None]
+
+    def _checked(self, pooled: tf.Tensor) -> tf.Tensor:
+        rows = self._rows
+
+        def describe(i: tf.Tensor) -> tuple[Any, ...]:
+            return rows.where(i), " = ", self._given[i], " is not in [0, ", self._table_rows, ")"
+
+        return checked(pooled, self._bad, describe, rows.any(self._bad)[:, None])
+
+    def _winners(self, vectors: tf.Tensor) -> tf.Tensor:
+        """True at the first greatest value of each bag and column. NaN is the greatest."""
+        rows, x = self._rows, tf.stop_gradient(vectors)
+        finite = tf.clip_by_value(x, x.dtype.min, x.dtype.max)
+        keys = tf.where(tf.math.is_nan(x), tf.constant(math.inf, x.dtype), finite)
+        keys = self._masked(keys, -math.inf)
+        is_greatest = keys == tf.gather(rows.reduce("max", keys), rows.ids)
+        positions = tf.range(rows.size)[:, None]
+        firsts = rows.reduce("min", tf.where(is_greatest, positions, rows.size))
+        return positions == tf.gather(firsts, rows.ids)
+
+
+def _read(table: tf.Tensor, uses: list[_Bags], dtype: tf.DType, bits: int = 0) -> list[tf.Tensor]:
+    """For each use of a table, a row for each id: packed, or in the type of the arithmetic."""
+    ids = tf.concat([bags.ids for bags in uses], 0)
+    vectors = tables.gather(table, ids, tf.uint8 if bits else dtype)
+    if not bits:
+        vectors = tf.cast(tf.ensure_shape(vectors, [None, None]), wide_type(dtype))
+        vectors = _with_summed_gradient(vectors, ids) if is_compiling() else vectors
+    if len(uses) == 1:
+        return [vectors]
+    return tf.split(vectors, tf.stack([tf.size(bags.ids) for bags in uses]), num=len(uses))
+
+
+def _with_summed_gradient(vectors: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    """Moves the whole gradient of each id to one of its uses, and leaves zeros at the others.
+
+    Most of Keras' optimizers square the parts of a repeated row one by one, and on a GPU Keras
+    compiles `fit` unasked. Serving needs none of this, and a SavedModel is simpler without it.
+    """
+
+    def summed(gradient: tf.Tensor) -> tf.Tensor:
+        gradient = tf.convert_to_tensor(gradient)
+        if gradient.shape.rank != 2:  # tf.vectorized_map has added an axis, but not to `ids`.
+            return gradient
+        order, run = runs_of(ids)
+        owners = tf.gather(tf.math.unsorted_segment_min(order, run, tf.size(ids)), run)
+        return tf.math.unsorted_segment_sum(tf.gather(gradient, order), owners, tf.size(ids))
+
+    return tf.custom_gradient(lambda x: (tf.identity(x), summed))(vectors)

@@ -1,0 +1,164 @@
+"""What the decoders and the CRF share: see cc/lib/sequence/batch.h and transitions.h."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tf_ops._portable.checks import checked, coordinates, differs, flat, shape_of, text
+from tf_ops._portable.rows import Rows
+
+
+class Steps:
+    """A batch with time first: `scores` is `[T, B, S]`, and the others are `[T, B]`.
+
+    There is one step more than was given. It does not count, and it keeps loops from being empty.
+    """
+
+    def __init__(
+        self,
+        scores: tf.Tensor,
+        row_splits: list[tf.Tensor],
+        lengths: list[tf.Tensor],
+        mask: list[tf.Tensor],
+        lengths_name: str = "lengths",
+    ) -> None:
+        if scores.shape.rank is None:
+            shape, rank = flat(shape_of(scores)), tf.rank(scores)
+            wanted = "scores must be [batch, steps, states] or [steps, states], but has shape "
+            scores = checked(scores, (rank != 2) & (rank != 3), lambda _: (wanted, shape))
+        self.rows = rows = Rows("scores", scores, row_splits, 1)
+        self.states = shape_of(scores)[-1]
+        self.scores = self.by_time(rows.values)
+        counts = rows.aligned("mask", mask[0]) if mask else tf.ones([rows.size], tf.bool)
+        self.kept = self.by_time(counts)
+        if lengths:
+            self._limit(lengths_name, tf.cast(flat(lengths[0]), tf.int64))
+        number = tf.cumsum(tf.cast(self.kept, tf.int32))
+        self.lengths, self.index = number[-1], number - 1  # Among the steps that count.
+        self.is_first = self.kept & (self.index == 0)
+        self.is_last = self.kept & (number == self.lengths)
+
+    def _limit(self, name: str, given: tf.Tensor) -> None:
+        size, count, room = tf.size(given, tf.int64), self.rows.count, self.rows.lengths
+        lengths = checked(
+            given,
+            size != count,
+            lambda _: (name, " has ", size, " entries, but scores has ", count, " rows"),
+        )
+        bad = (lengths < 0) | (lengths > room)
+        self.scores = checked(
+            self.scores,
+            bad,
+            lambda i: (name, "[", i, "] = ", given[i], " is not in [0, ", room[i], "]"),
+            bad[:, None],
+        )
+        # Under XLA a bad row counts in full, so that its NaN is seen.
+        within = bad | (tf.range(shape_of(self.kept)[0])[:, None] < lengths)
+        self.kept = tf.ensure_shape(self.kept & within, self.kept.shape)
+
+    def by_time(self, x: tf.Tensor) -> tf.Tensor:
+        """From a flat axis of steps."""
+        x = swapped(self.rows.padded(x))
+        return tf.concat([x, tf.zeros(tf.concat([[1], shape_of(x)[1:]], 0), x.dtype)], 0)
+
+    def as_given(self, x: tf.Tensor) -> tf.Tensor:
+        """Back to the axes of the scores."""
+        return self.rows.unpadded(swapped(x[:-1]))
+
+    def has(self, condition: tf.Tensor) -> tf.Tensor:
+        """For each row, whether `condition`, `[T, B, S]`, holds at a step that counts."""
+        return tf.reduce_any(tf.reduce_any(condition, 2) & self.kept, 0)
+
+    def scan(
+        self, step: Callable[..., Any], start: Any, *inputs: tf.Tensor, reverse: bool = False
+    ) -> Any:
+        """The values of `state = step(state, *inputs[t])`, which skips steps that do not count."""
+
+        def advance(state: Any, now: tuple[tf.Tensor, ...]) -> Any:
+            kept, *arguments = now
+
+            def choose(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
+                chosen = tf.where(kept if old.shape.rank == 1 else kept[:, None], new, old)
+                chosen.set_shape(old.shape)
+                return chosen
+
+            return tf.nest.map_structure(choose, step(state, *arguments), state)
+
+        return tf.scan(advance, (self.kept, *inputs), start, reverse=reverse)
+
+
+def swapped(x: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
+
+
+class Transitions(NamedTuple):
+    """Weights and constraints in one. Without either, each of these has one neutral entry."""
+
+    start: tf.Tensor
+    matrix: tf.Tensor
+    end: tf.Tensor
+
+    @classmethod
+    def of(cls, bounded: tf.Tensor) -> "Transitions":
+        return cls(bounded[-1, :-1], bounded[:-1, :-1], bounded[:-1, -1])
+
+
+def optional_matrix(given: list[Any]) -> tf.Tensor | None:
+    matrix = tf.convert_to_tensor(given[0]) if given else None
+    return None if matrix is None or matrix.shape.num_elements() == 0 else matrix
+
+
+def bounded(
+    name: str, matrix: tf.Tensor, steps: Steps, fill: Any, start_and_end: str = "by_shape"
+) -> tf.Tensor:
+    """`matrix` as `[S + 1, S + 1]`, with `fill` where it says nothing, and in the unused corner."""
+    states, shape = steps.states, flat(shape_of(matrix))
+    plain, larger = tf.stack([states] * 2), tf.stack([states + 1] * 2)
+    known = steps.scores.shape[-1]
+    if not (known and matrix.shape.num_elements()):  # Otherwise it was checked while tracing.
+        choices = {"no": [plain], "yes": [larger], "by_shape": [plain, larger]}[start_and_end]
+        is_needed = (tf.size(matrix) > 0) & ((states > 0) | (steps.rows.size > 0))
+        bad = is_needed & tf.reduce_all([differs(shape, choice) for choice in choices])
+        needs = " without start and end states, or ", larger, " with them"
+        flag = "" if start_and_end == "by_shape" else " (use_start_and_end_states)"
+        matrix = checked(
+            matrix,
+            bad,
+            lambda _: (
+                name,
+                " has shape ",
+                shape,
+                ", but ",
+                states,
+                " states need ",
+                plain,
+                *needs,
+                flag,
+            ),
+        )
+        size = tf.where(tf.size(matrix) > 0, tf.reduce_max(shape), 0)
+        matrix = tf.reshape(matrix, [size, size])[: states + 1, : states + 1]
+    missing = states + 1 - shape_of(matrix)[0]
+    fill = tf.constant(fill, matrix.dtype)
+    matrix = tf.pad(matrix, [[0, missing]] * 2, constant_values=fill)
+    is_state = tf.range(states + 1) < states
+    matrix = tf.where(is_state[:, None] | is_state, matrix, fill)
+    matrix.set_shape([None if known is None else known + 1] * 2)
+    return matrix
+
+
+def check_weights(
+    steps: Steps, name: str, weights: tf.Tensor, least: float, greatest: float = math.inf
+) -> None:
+    """Makes the scores wait for the test. Under XLA they are spoiled, and so is every result."""
+
+    def describe(i: tf.Tensor) -> tuple[Any, ...]:
+        weight = flat(weights)[i]
+        negative = " must not be negative in product space; for logarithms, pass use_log_space=True"
+        reason = tf.where(weight < least, negative, " must be finite or -inf")
+        reason = tf.where(tf.math.is_nan(weight), " must be a number", reason)
+        return text(name, coordinates(i, shape_of(weights))), " = ", weight, reason
+
+    steps.scores = checked(steps.scores, ~((weights >= least) & (weights <= greatest)), describe)

@@ -1,0 +1,97 @@
+"""Raises the kernels' errors from stock ops. XLA cannot raise, so there a result is spoiled."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._internals import is_compiling
+
+
+def text(*parts: Any) -> tf.Tensor:
+    """Joins strings, numbers and vectors, which are written as `[1, 2]`."""
+
+    def written(part: Any) -> tf.Tensor:
+        x = tf.convert_to_tensor(part)
+        if x.dtype.is_floating:
+            return tf.as_string(tf.cast(x, tf.float64), shortest=True)
+        if x.dtype == tf.string:
+            return x
+        digits = tf.strings.reduce_join(tf.as_string(tf.reshape(x, [-1])), separator=", ")
+        return tf.strings.join(["[", digits, "]"]) if x.shape.rank else digits
+
+    return tf.strings.join(list(map(written, parts)))
+
+
+def flat(x: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(x, [-1])
+
+
+def shape_of(x: tf.Tensor) -> tf.Tensor:
+    return tf.shape(x, tf.int64)
+
+
+def coordinates(position: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    return flat(position // tf.math.cumprod(shape, exclusive=True, reverse=True) % shape)
+
+
+def checked(
+    x: tf.Tensor,
+    bad: tf.Tensor,
+    describe: Callable[[tf.Tensor], Sequence[Any]],
+    spoils: tf.Tensor | None = None,
+) -> tf.Tensor:
+    """`x`, once nothing in `bad` is true.
+
+    Otherwise it raises the `text` that `describe` gives for the first such flat position. Under XLA
+    it spoils `x` instead: all of it, or where `spoils` is true.
+    """
+    failed = tf.reduce_any(bad)
+    if is_compiling():
+        return _spoiled(x, failed if spoils is None else spoils)
+
+    def message() -> tf.Tensor:
+        return text(*describe(tf.argmax(tf.cast(flat(bad), tf.int32))))
+
+    if tf.executing_eagerly():
+        if failed:
+            raise tf.errors.InvalidArgumentError(None, None, message().numpy().decode())
+        return x
+
+    def fail(failed: tf.Tensor) -> list[tf.Tensor]:
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=~failed, data=[message()])]):
+            return [~failed]
+
+    # This runs once or never. tf.vectorized_map would run a tf.cond's branch on no examples too.
+    with tf.control_dependencies(tf.while_loop(lambda x: x, fail, [failed], parallel_iterations=1)):
+        return tf.identity(x)
+
+
+def _spoiled(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+    """Floats, and their gradients, become NaN. Integers become ids or tags that nothing accepts."""
+    if x.dtype.is_floating:
+        return x * tf.where(where, tf.constant(math.nan, x.dtype), 1)
+    return tf.where(where, tf.constant(x.dtype.max, x.dtype), x) if x.dtype.is_integer else x
+
+
+def differs(shape: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_any(tf.not_equal(*(_with_rank(x) for x in (shape, other))))
+
+
+def _with_rank(shape: tf.Tensor) -> tf.Tensor:
+    """Shapes of any two ranks, in vectors of one length."""
+    most_axes = 32
+    return tf.pad(shape, [[0, most_axes - tf.size(shape)]], constant_values=-1)
+
+
+def with_shape(name: str, x: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    """`x`, which must have `shape`. Broadcasting or reshaping would hide a difference."""
+    known = tf.get_static_value(shape)
+    if known is not None and x.shape.is_fully_defined() and x.shape == known.tolist():
+        return x
+    return checked(
+        x,
+        differs(shape_of(x), shape),
+        lambda _: (name, " must have shape ", shape, ", but has shape ", flat(shape_of(x))),
+    )

@@ -1,0 +1,89 @@
+"""Crosses, by the stock ops that the kernels equal. Those check too little, so this checks first."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._portable.checks import checked, flat, shape_of
+from tf_ops._portable.layout import row_splits_to_sparse
+from tf_ops._portable.rows import Rows
+
+
+def cross(separator: Any, **columns: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    values, splits, cross_splits = _columns(**columns)
+    indices, shapes = zip(*map(row_splits_to_sparse, splits), strict=True)
+    joined = tf.raw_ops.SparseCrossV2(
+        indices=indices, values=values, shapes=shapes, dense_inputs=[], sep=separator
+    )
+    return joined.output_values, cross_splits
+
+
+def cross_hashed(num_buckets: int, hash_key: int, **columns: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    values, splits, cross_splits = _columns(**columns)
+    hashed = tf.raw_ops.RaggedCross(
+        ragged_values=values,
+        ragged_row_splits=splits,
+        sparse_indices=[],
+        sparse_values=[],
+        sparse_shape=[],
+        dense_inputs=[],
+        input_order="R" * len(values),
+        hashed_output=True,
+        num_buckets=num_buckets,
+        hash_key=hash_key,
+        out_values_type=tf.int64,
+        out_row_splits_type=tf.int64,
+    )
+    return hashed.output_values, cross_splits
+
+
+def _columns(
+    values: list[tf.Tensor],
+    row_splits: list[tf.Tensor],
+    is_ragged: list[bool],
+    dense_last: bool,
+    out_splits_type: tf.DType,
+) -> tuple[list[tf.Tensor], list[tf.Tensor], tf.Tensor]:
+    """The values and row splits of each column in the order of crossing, and the result's splits."""
+    remaining, columns = iter(row_splits), []
+    for i, (x, ragged) in enumerate(zip(values, is_ragged, strict=True)):
+        x = x if x.dtype == tf.string else tf.cast(x, tf.int64)
+        name = f"inputs[{i}]"
+        columns.append(
+            Rows(name, x, [next(remaining)]) if ragged else Rows(name, _matrix(name, x), [])
+        )
+    counts = tf.stack([column.count for column in columns])
+    count = checked(
+        counts[0],
+        counts != counts[0],
+        lambda i: ("inputs[", i, "] has ", counts[i], " rows, but inputs[0] has ", counts[0]),
+    )
+
+    # Doubles cannot wrap around. They are kept finite, so that an empty column still gives 0.
+    lengths = tf.ones([count], tf.float64)
+    with tf.control_dependencies([count]):
+        for column in columns:
+            lengths = tf.minimum(lengths, 1e280) * tf.cast(column.lengths, tf.float64)
+    total, most = tf.reduce_sum(lengths), min(out_splits_type.max, 2**53)
+    limit = "int32 row_splits can index" if out_splits_type == tf.int32 else "can be stored"
+    lengths = checked(
+        lengths, total > most, lambda _: ("inputs have ", total, " crosses, more than ", limit)
+    )
+    best_known = min(columns, key=lambda column: column.static_outer[0] is None)
+    if dense_last:
+        columns.sort(key=lambda column: not column.is_ragged)
+    with tf.control_dependencies([lengths]):
+        splits = [tf.identity(column.splits) for column in columns]
+    return [x.values for x in columns], splits, best_known.splits_of(lengths, out_splits_type)
+
+
+def _matrix(name: str, x: tf.Tensor) -> tf.Tensor:
+    if x.shape.rank is not None:
+        return x if x.shape.rank == 2 else x[:, None]
+    given = flat(shape_of(x))
+    shape = checked(
+        given,
+        (tf.rank(x) != 1) & (tf.rank(x) != 2),
+        lambda _: (name, " must have rank 1 or 2, but has shape ", given),
+    )
+    return tf.reshape(x, [shape[0], tf.reduce_prod(shape[1:])])

@@ -1,0 +1,162 @@
+"""Dense or ragged values as rows of items, as in cc/base/rows.h."""
+
+from functools import cached_property
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._portable.checks import checked, coordinates, flat, shape_of, text, with_shape
+
+_REDUCTIONS = {
+    "sum": (tf.reduce_sum, tf.math.unsorted_segment_sum),
+    "min": (tf.reduce_min, tf.math.unsorted_segment_min),
+    "max": (tf.reduce_max, tf.math.unsorted_segment_max),
+}
+
+
+def row_ids(splits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """The row of each of `size` values. TensorFlow's own way does not compile."""
+    ends = tf.math.unsorted_segment_sum(tf.ones_like(splits[1:]), splits[1:], size + 1)
+    return tf.cumsum(ends)[:-1]
+
+
+def splits_of(lengths: tf.Tensor) -> tf.Tensor:
+    return tf.pad(tf.cumsum(tf.cast(lengths, tf.int64)), [[1, 0]])
+
+
+class Rows:
+    """`values` has one axis for the items of all rows, and then `item_rank` more: 0 or 1."""
+
+    def __init__(
+        self,
+        name: str,
+        values: tf.Tensor,
+        row_splits: list[tf.Tensor],
+        item_rank: int = 0,
+        values_name: str = "",
+    ) -> None:
+        self.name, self._values_name, self.is_ragged = name, values_name, bool(row_splits)
+        shape, static = shape_of(values), values.shape
+        # The axes before those of an item.
+        self.shape = shape[:-1] if item_rank else shape
+        self.static_shape = static[:-1] if item_rank and static.rank else static
+        self.size = tf.reduce_prod(self.shape)
+        self.values = tf.reshape(values, [self.size, shape[-1]] if item_rank else [-1])
+        if item_rank and static.rank:
+            self.values.set_shape([self.static_shape.num_elements(), static[-1]])
+        if row_splits:
+            splits = tf.cast(tf.ensure_shape(row_splits[0], [None]), tf.int64)
+            self.splits = _checked_splits(name, splits, self.size)
+            self.outer, known = shape_of(self.splits) - 1, splits.shape[0]
+            self.static_outer = tf.TensorShape([known - 1 if known else None])
+        else:
+            self.outer, self._length = self.shape[:-1], self.shape[-1]
+            self.static_outer = self.static_shape[:-1] if static.rank else static
+        self.count = tf.reduce_prod(self.outer)
+
+    @cached_property
+    def splits(self) -> tf.Tensor:
+        return tf.range(self.count + 1) * self._length
+
+    @property
+    def lengths(self) -> tf.Tensor:
+        return self.splits[1:] - self.splits[:-1]
+
+    @cached_property
+    def ids(self) -> tf.Tensor:
+        """The row of each item."""
+        if self.is_ragged:
+            return row_ids(self.splits, self.size)
+        return flat(tf.broadcast_to(tf.range(self.count)[:, None], [self.count, self._length]))
+
+    def aligned(self, name: str, x: tf.Tensor) -> tf.Tensor:
+        """Flattens a tensor that has an entry for each item."""
+        is_known = self.static_shape.is_fully_defined() and x.shape == self.static_shape
+        return flat(x if is_known else with_shape(name, x, self.shape))
+
+    def reduce(self, how: str, x: tf.Tensor) -> tf.Tensor:
+        """The "sum", "min" or "max" over each row, of a vector or matrix with an axis of items."""
+        dense, ragged = _REDUCTIONS[how]
+        if self.is_ragged:
+            return ragged(x, self.ids, self.count)
+        return dense(self.padded(x), 1)
+
+    def any(self, x: tf.Tensor) -> tf.Tensor:
+        return self.reduce("max", tf.cast(x, tf.int32)) > 0
+
+    def padded(self, x: tf.Tensor) -> tf.Tensor:
+        """Splits the axis of items into rows and places. Ragged rows are filled with zeros."""
+        if not self.is_ragged:
+            shape = tf.concat([[self.count, self._length], shape_of(x)[1:]], 0)
+            length = self.static_shape[-1] if self.static_shape.rank else None
+            known = [self.static_outer.num_elements(), length, *x.shape[1:]]
+            return _reshaped(x, shape, known)
+        places = tf.range(tf.reduce_max(tf.pad(self.lengths, [[1, 0]])))
+        inside = places < self.lengths[:, None]
+        zero = tf.zeros(tf.concat([[1], shape_of(x)[1:]], 0), x.dtype)
+        positions = tf.where(inside, self.splits[:-1, None] + places, self.size)
+        return tf.gather(tf.concat([x, zero], 0), positions)
+
+    def unpadded(self, x: tf.Tensor) -> tf.Tensor:
+        """Undoes `padded`, and restores the shape in which the items were given."""
+        if self.is_ragged:
+            places = tf.range(self.size) - tf.gather(self.splits, self.ids)
+            x = tf.gather_nd(x, tf.stack([self.ids, places], 1))
+            return _reshaped(x, shape_of(x), self.static_shape + x.shape[1:])
+        shape = tf.concat([self.shape, shape_of(x)[2:]], 0)
+        return _reshaped(x, shape, self.static_shape + x.shape[2:])
+
+    def arranged(self, x: tf.Tensor) -> tf.Tensor:
+        """Replaces an axis of rows by the axes in which they were given."""
+        shape = tf.concat([self.outer, shape_of(x)[1:]], 0)
+        return _reshaped(x, shape, self.static_outer + x.shape[1:])
+
+    def splits_of(self, lengths: tf.Tensor, dtype: tf.DType = tf.int64) -> tf.Tensor:
+        """The row splits of a result that has these rows, with other lengths."""
+        splits, count = tf.cast(splits_of(lengths), dtype), self.static_outer.num_elements()
+        splits.set_shape([None if count is None else count + 1])
+        return splits
+
+    def splits_of_ids(self, ids: tf.Tensor, dtype: tf.DType = tf.int64) -> tf.Tensor:
+        lengths = tf.math.unsorted_segment_sum(tf.ones_like(ids), ids, self.count)
+        return self.splits_of(lengths, dtype)
+
+    # The rest write messages. They run inside a loop, so they must not fill the caches above.
+
+    def locate(self, position: tf.Tensor) -> tf.Tensor:
+        if not self.is_ragged:
+            return coordinates(position, self.shape)
+        row = tf.reduce_sum(tf.cast(self.splits[1:] <= position, tf.int64))
+        return tf.stack([row, position - self.splits[row]])
+
+    def where(self, position: tf.Tensor) -> tf.Tensor:
+        """The name and index of an item."""
+        if not self._values_name:
+            return text(self.name, self.locate(position))
+        return text(f"{self.name}.{self._values_name}", coordinates(position, self.shape))
+
+    def where_row(self, row: tf.Tensor) -> Any:
+        if self._values_name:
+            return text(" (row ", row, " when flattened)")
+        return "" if self.static_outer.rank == 0 else text(coordinates(row, self.outer))
+
+
+def _reshaped(x: tf.Tensor, shape: tf.Tensor, known: Any) -> tf.Tensor:
+    result = tf.reshape(x, shape)
+    result.set_shape(known)
+    return result
+
+
+def _checked_splits(name: str, splits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    # Empty splits are read as [-1], which fails the first test.
+    given = tf.pad(splits, [[0, tf.cast(tf.size(splits) == 0, tf.int32)]], constant_values=-1)
+    bad = tf.concat([given[:1] != 0, given[1:] < given[:-1], given[-1:] != size], 0)
+
+    def describe(fault: tf.Tensor) -> tuple[Any, ...]:
+        i = tf.minimum(fault, tf.size(given, tf.int64) - 1)
+        falls = text(" is less than the split before it, ", given[i - 1])
+        reason = tf.where(fault > i, text(" must be the number of values, ", size), falls)
+        reason = tf.where(fault == 0, " must be 0", reason)
+        return f"{name}.row_splits[", i, "] = ", given[i], reason
+
+    return checked(splits, bad, describe)

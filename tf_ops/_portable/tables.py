@@ -1,0 +1,61 @@
+"""Reads and packs the rows of tables. cc/lib/embedding/quantize.h has the format."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops import _internals
+from tf_ops._arguments import wide_type
+from tf_ops._portable.checks import checked, shape_of, text
+
+
+def table_shape(table: tf.Tensor) -> tf.Tensor:
+    if table.dtype == tf.resource:
+        return _internals.variable_shape(table, tf.int64)
+    return shape_of(table)
+
+
+def gather(table: tf.Tensor, ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Rows of a tensor, or of the variable of `dtype` behind a handle."""
+    if table.dtype == tf.resource:
+        return tf.raw_ops.ResourceGather(resource=table, indices=ids, dtype=dtype)
+    if table.shape[:1] == [0]:  # Every id is padding or refused, but each must have a row.
+        table = tf.pad(table, [[0, 1], [0, 0]])
+    return tf.gather(table, ids)
+
+
+def unpack(packed: tf.Tensor, bits: int, dim: int) -> tf.Tensor:
+    codes = tf.cast(packed[:, :-8], tf.int32)
+    if bits == 4:
+        codes = tf.concat([codes % 16, codes // 16], 1)[:, :dim]
+    scale, offset = (tf.bitcast(x, tf.float32)[:, None] for x in (packed[:, -8:-4], packed[:, -4:]))
+    return tf.ensure_shape(tf.cast(codes, tf.float32) * scale + offset, [None, dim])
+
+
+def quantize_table(params: tf.Tensor, dtype: tf.DType, bits: int) -> tf.Tensor:
+    if params.dtype == tf.resource:
+        params = tf.raw_ops.ReadVariableOp(resource=params, dtype=dtype)
+    values, top_code = tf.stop_gradient(tf.cast(params, wide_type(dtype))), 2**bits - 1
+    least, greatest = (tf.cast(f(values, 1), tf.float64) for f in (tf.reduce_min, tf.reduce_max))
+    reach = tf.reduce_max([greatest - least, tf.abs(least), tf.abs(greatest)], 0)
+    is_finite = tf.reduce_all(tf.math.is_finite(values), 1)
+
+    def describe(row: tf.Tensor) -> tuple[Any, ...]:
+        column = tf.argmin(tf.cast(tf.math.is_finite(values[row]), tf.int32))
+        endless = text(", ", column, "] = ", values[row, column], " is not finite")
+        span = text("] runs from ", least[row], " to ", greatest[row])
+        reason = tf.where(is_finite[row], span + ", which is too far for float32", endless)
+        return "row ", row, " cannot be quantized: params[", row, reason
+
+    scale = tf.cast((greatest - least) / top_code, tf.float32)
+    scale = checked(scale, ~is_finite | (reach > float(np.finfo(np.float32).max)), describe)
+    offset = tf.cast(tf.where(least == 0, tf.zeros_like(least), least), tf.float32)  # Never -0.0.
+    step = tf.cast(tf.where(scale > 0, scale, np.inf), values.dtype)
+    rise = values - tf.cast(offset, values.dtype)[:, None]
+    codes = tf.cast(tf.round(tf.clip_by_value(rise / step[:, None], 0, top_code)), tf.int32)
+    if bits == 4:
+        low, high = tf.split(tf.pad(codes, [[0, 0], [0, tf.shape(codes)[1] % 2]]), 2, axis=1)
+        codes = low + 16 * high
+    ends = [tf.bitcast(x, tf.uint8) for x in (scale, offset)]
+    return tf.concat([tf.cast(codes, tf.uint8), *ends], 1)
