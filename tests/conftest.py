@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.stock_run import LEFT_OUT
+from tests.stock_run import LEFT_OUT, SLOW
 
 # test_machines.py runs the kernel tests again with other values.
 tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("TEST_THREADS", 0)))
@@ -32,7 +32,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    names = set(itertools.chain(*LEFT_OUT.values())) if config.option.portable else set()
+    names = set()
+    if config.option.portable:
+        names.update(*LEFT_OUT.values(), SLOW if config.option.sample else [])
     kept = []
     for key, cases in itertools.groupby(items, lambda item: (item.path.name, item.originalname)):
         cases = list(cases) if names.isdisjoint(key) else []

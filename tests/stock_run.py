@@ -31,3 +31,17 @@ LEFT_OUT = {
     ],
     "stock ops do have second derivatives": ["test_second_derivatives_are_refused"],
 }
+
+# Left out only where `--sample` is given too. Eagerly, stock ops take a millisecond for each step.
+SLOW = [
+    "test_a_confident_likelihood_keeps_its_precision",
+    "test_a_fault_is_found_at_every_offset",
+    "test_a_gradient_for_each_example",
+    "test_gradients_equal_finite_differences",
+    "test_half_types_are_computed_in_float32",
+    "test_long_products_do_not_underflow",
+    "test_results_equal_the_enumeration_of_all_paths",
+    "test_small_steps_add_up_in_half_types_and_runs_repeat",
+    "test_ten_thousand_steps_in_float32",
+    "test_the_gradient_of_long_marginals_in_float32",
+]
