@@ -25,7 +25,7 @@ def main() -> None:
     for name in parser.parse_args().workloads or SUITES["main"]:
         kernels, stock = compare(list(contenders(name)), rounds=3, seconds=0.05)
         ratio = np.median(stock.rounds / kernels.rounds)
-        print(f"| {name} | {kernels.ms:.2f} | {stock.ms:.0f} | {ratio:.1f} |", flush=True)
+        print(f"| {name} | {kernels.ms:.2f} | {stock.ms:.1f} | {ratio:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

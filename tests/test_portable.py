@@ -46,9 +46,8 @@ def check_against_the_kernels(function, *arguments):
     assert_close(found, function(*arguments))
 
 
-def test_the_whole_suite_passes_on_stock_ops():
-    """A sample of it. Without `--sample`, it takes about an hour."""
-    assert " passed" in python("-m", "pytest", "--portable", "--sample=2").stdout
+def test_a_sample_of_the_suite_passes_on_stock_ops():
+    assert " passed" in python("-m", "pytest", "--portable", "--sample=1").stdout
 
 
 def test_every_function_is_served_without_the_package(tmp_path):

@@ -18,8 +18,9 @@ def text(*parts: Any) -> tf.Tensor:
             return tf.as_string(tf.cast(x, tf.float64), shortest=True)
         if x.dtype == tf.string:
             return x
-        digits = tf.strings.reduce_join(tf.as_string(tf.reshape(x, [-1])), separator=", ")
-        return tf.strings.join(["[", digits, "]"]) if x.shape.rank else digits
+        if not x.shape.rank:
+            return tf.as_string(x)
+        return tf.strings.join(["[", tf.strings.reduce_join(tf.as_string(x), separator=", "), "]"])
 
     return tf.strings.join(list(map(written, parts)))
 

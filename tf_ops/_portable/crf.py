@@ -88,11 +88,12 @@ class _Crf:
     ) -> None:
         self.steps = steps = Steps(scores, row_splits, lengths, mask)
         shape = flat(shape_of(scores))
-        steps.scores = checked(
-            steps.scores,
-            (steps.states == 0) & (steps.rows.size > 0),
-            lambda _: ("scores must have a state, but has shape ", shape),
-        )
+        if not steps.scores.shape[-1]:
+            steps.scores = checked(
+                steps.scores,
+                (steps.states == 0) & (steps.rows.size > 0),
+                lambda _: ("scores must have a state, but has shape ", shape),
+            )
         self._transitions = transitions
         self.weights = bounded("transitions", transitions, steps, 0)
         check_weights(steps, "transitions", self.weights, -math.inf, scores.dtype.max)
@@ -161,7 +162,7 @@ class _Crf:
         return _filled(~self.steps.kept[..., None], 0, marginals)
 
     def _links(self, tags: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Flat positions in `weights`, `[T, B]`: of the way into each tag, and from it to the end."""
+        """Flat positions in `weights`, `[T, B]`: into each tag, and from it to the end."""
         steps, states = self.steps, self.steps.states
         # Counting the steps finds the tag before each, across any holes.
         width, rows = shape_of(tags)[0], tf.range(shape_of(tags)[1])
@@ -224,7 +225,6 @@ def _top_paths(
     crf: _Crf, decoder: Decoder, trellis: tf.Tensor, k: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Tags `[T, B, k]` and scores `[B, k]`. Each path is a detour from a better one."""
-    steps = crf.steps
     length, rows, states = tf.unstack(tf.shape(trellis), 3)
     times, ranks = tf.range(length)[:, None], tf.range(k)
     # A detour is a loss, and in one number its parent, its step, and its state counted downwards.

@@ -1,4 +1,4 @@
-"""Crosses, by the stock ops that the kernels equal. Those check too little, so this checks first."""
+"""Crosses, by the stock ops that the kernels equal. Those check too little themselves."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def _columns(
     dense_last: bool,
     out_splits_type: tf.DType,
 ) -> tuple[list[tf.Tensor], list[tf.Tensor], tf.Tensor]:
-    """The values and row splits of each column in the order of crossing, and the result's splits."""
+    """Each column's values and row splits, in the order of crossing, and the result's splits."""
     remaining, columns = iter(row_splits), []
     for i, (x, ragged) in enumerate(zip(values, is_ragged, strict=True)):
         x = x if x.dtype == tf.string else tf.cast(x, tf.int64)

@@ -108,7 +108,7 @@ class Decoder:
         return tf.where(tf.minimum(a, b) < 0, tf.constant(-1, a.dtype), a * b)
 
     def forward(self, centring: bool = False) -> tf.Tensor:
-        """`[T, B, S]`: the score of the best path to each state, but for a constant in each step."""
+        """`[T, B, S]`: the score of the best path to each state, less a constant at each step."""
         steps, (start, matrix, _) = self._steps, self._transitions
 
         def step(best: tf.Tensor, score: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
