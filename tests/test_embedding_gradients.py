@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import ragged, refuses
+from tests.helpers import ragged, refuses, rows_in
 from tests.reference.embedding import finite_differences, pool
 from tf_ops import embedding_bag
 from tf_ops._library import ops
@@ -45,7 +45,7 @@ def test_gradients_equal_finite_differences_of_the_oracle(rng, combiner, weighte
         result = pooled(sources[0], sources[1] if weighted else None, combiner, layout)
     table_gradient, weights_gradient = tape.gradient(result, sources, tf.constant(upstream))
 
-    assert table_gradient.indices.numpy().tolist() == [0, 1, 2, 4]
+    assert rows_in(table_gradient) == [0, 1, 2, 4]
     expected = finite_differences(lambda x: oracle(x, weights), table)
     np.testing.assert_allclose(dense(table_gradient), expected, atol=1e-7)
     if weighted:

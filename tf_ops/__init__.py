@@ -10,6 +10,7 @@ from tf_ops._cross import cross, cross_hashed, sparse_cross, sparse_cross_hashed
 from tf_ops._decode import greedy_constrained_sequence, viterbi_constrained_sequence
 from tf_ops._embedding import embedding_bag, grouped_embedding_bag
 from tf_ops._export import export
+from tf_ops._library import portable
 from tf_ops._tables import QuantizedTable, quantize_table
 from tf_ops._tokenize import (
     SplitMergeFromLogitsTokenizer,
@@ -36,6 +37,7 @@ __all__ = [
     "metrics",
     "models",
     "optimizers",
+    "portable",
     "quantize_table",
     "sparse_cross",
     "sparse_cross_hashed",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops import _arguments, _internals
+from tf_ops import _arguments, _internals, _vectorized
 from tf_ops._library import ops
 
 
@@ -177,3 +177,4 @@ for _prefix in ("TfOps", "TfOpsResource"):
     tf.no_gradient(f"{_prefix}EmbeddingBagWinners")
 for _suffix in ("", "Dots", "Winners"):
     _internals.register_read_only_op(f"TfOpsResourceEmbeddingBag{_suffix}")
+_vectorized.register("TfOpsEmbeddingBagGrad")

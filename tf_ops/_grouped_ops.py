@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops import _internals
+from tf_ops import _internals, _vectorized
 from tf_ops._embedding_ops import Bags, table_shape
 from tf_ops._library import ops
 from tf_ops._tables import Table
@@ -158,3 +158,4 @@ def _table_gradient_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:
 
 
 _internals.register_read_only_op("TfOpsGroupedEmbeddingBag")
+_vectorized.register("TfOpsGroupedEmbeddingBagGrad")

@@ -4,13 +4,16 @@ The exceptions override private steps: optimizers/ those of Keras' optimizer, an
 those of checkpoints.
 """
 
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import keras
 import tensorflow as tf
 from keras.src.backend.common.stateless_scope import in_stateless_scope
+from tensorflow.python.eager.polymorphic_function import function_context
 from tensorflow.python.framework import auto_control_deps_utils, type_spec_registry
 from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.training.saving import saveable_object
 
 # Otherwise tf.function takes an op on a handle for a write: it would order the reads of a table
@@ -102,3 +105,39 @@ def mark_quantized(layer: keras.Layer) -> None:
 def is_quantized(layer: keras.Layer) -> bool:
     """Not the same as having a quantized policy: setting one is also a way to ask for it."""
     return getattr(layer, "_is_quantized", False)  # Keras 3.12 sets it only on quantizing.
+
+
+def variable_dtype(handle: tf.Tensor) -> tf.DType:
+    """The type of the variable behind a handle, which the stock ops that read it must be told."""
+    held = resource_variable_ops.get_eager_safe_handle_data(handle).shape_and_type[0]
+    return tf.as_dtype(held.dtype)
+
+
+def is_compiling() -> bool:
+    """Whether ops are being traced for XLA. Nothing public tells."""
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def is_within_reach_of_xla(variable: keras.Variable) -> bool:
+    """Where there is a GPU, XLA runs on it, and cannot read a variable that was put on the host."""
+    return not (tf.config.list_logical_devices("GPU") and is_on_host(variable._value))
+
+
+def keep_traces_apart_by(mode: Callable[[], Hashable]) -> None:
+    """Adds `mode()` to the key of every `tf.function`'s traces, wherever it is not None.
+
+    Otherwise a function would hand the trace that it made for one caller to all the others, be they
+    plain, portable or compiled.
+    """
+    make_key = function_context.make_function_context
+
+    def make_key_with_mode(*args: Any, **kwargs: Any) -> Any:
+        key, now = make_key(*args, **kwargs), mode()
+        return key if now is None else key._replace(context=(key.context, now))
+
+    function_context.make_function_context = make_key_with_mode
+
+
+# There is no public way to tell tf.vectorized_map what to do with an op.
+register_vectorized = pfor.RegisterPFor
+as_stacked = pfor.wrap

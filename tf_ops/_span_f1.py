@@ -6,9 +6,10 @@ import tensorflow as tf
 
 from tf_ops import _arguments, _internals
 from tf_ops._arguments import TensorLike
+from tf_ops._portable.rows import Rows
+from tf_ops._portable.spans import span_lengths
 from tf_ops._tagging import Scheme
 from tf_ops._targets import padded_tags, step_weights
-from tf_ops._unique import unique_with_counts
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -43,7 +44,7 @@ class SpanF1(keras.metrics.Metric):
     def update_state(
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
     ) -> None:
-        mask = _internals.keras_mask(y_pred)
+        mask, meaning = _internals.keras_mask(y_pred), self._meaning
         predicted = _arguments.tensor("y_pred", y_pred)
         if predicted.shape.rank == 3 and predicted.shape[-1] != 1:
             best = tf.argmax(_arguments.flat_values(predicted), -1)
@@ -54,18 +55,17 @@ class SpanF1(keras.metrics.Metric):
         if mask is not None:
             kept &= padded_tags("mask", mask, like=gold) > 0
 
-        spans = tf.concat([self._spans(tf.where(kept, x, -1)) for x in (gold, predicted)], 0)
-        distinct, _, counts = unique_with_counts(spans, axis=0)
-        weights = tf.cast(counts, tf.float64)
+        # Keras turns XLA on without asking metrics, so no size here depends on the tags.
+        (length, kind), (other_length, other_kind) = (
+            span_lengths(Rows("tags", tf.where(kept, x, -1), []), meaning.roles, meaning.types)
+            for x in (gold, predicted)
+        )
+        found = tf.sign(length) + tf.sign(other_length)
         if sample_weight is not None:
-            weights *= tf.gather_nd(step_weights(sample_weight, gold, tf.float64), distinct[:, :2])
-        matched = tf.where(counts == 2, weights, 0)
-        self.counts.assign_add(tf.reduce_sum([matched, weights], axis=1))
-
-    def _spans(self, tags: tf.Tensor) -> tf.Tensor:
-        """A row, start, end and type for each span."""
-        found = self._meaning.find_spans(tags)
-        return tf.stack([found.starts.value_rowids(), *(part.values for part in found)], axis=1)
+            weights = tf.reshape(step_weights(sample_weight, gold, tf.float64), [-1])
+            found = tf.math.multiply_no_nan(weights, found)
+        matched = tf.where((length == other_length) & (kind == other_kind), found, 0)
+        self.counts.assign_add(tf.reduce_sum([matched, found], axis=1))
 
     def result(self) -> tf.Tensor:
         return tf.cast(tf.math.divide_no_nan(self.counts[0], self.counts[1]), self.dtype)

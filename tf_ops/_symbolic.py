@@ -19,6 +19,11 @@ _Result = TypeVar("_Result")
 
 # `.keras` files store the names of these functions and of the classes below.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
+# Those whose results, on dense input, have sizes that XLA can know.
+_COMPILABLE = frozenset(
+    ("embedding_bag", "grouped_embedding_bag", "log_likelihood", "partial_log_likelihood")
+    + ("log_partition", "marginals", "decode", "decode_top_k")
+)
 _NOT_CONSTANT = (keras.KerasTensor, keras.Variable, tf.Variable, QuantizedTable)
 
 
@@ -43,15 +48,33 @@ def _keras_tensor(x: Any) -> keras.KerasTensor:
     return keras.KerasTensor(shape, dtype, sparse=isinstance(x, tf.SparseTensor))
 
 
+def _is_uneven(x: Any) -> bool:
+    if isinstance(x, keras.KerasTensor):
+        return bool(x.ragged or x.sparse)
+    return isinstance(x, tf.RaggedTensor | tf.SparseTensor)
+
+
 class OpLayer(keras.layers.Layer):
     """A layer around this package's ops."""
 
     def __init__(self, **kwargs: Any) -> None:
         # Rounding logits or weights to a half type first would change results.
         super().__init__(**{"autocast": False, **kwargs})
-        # Otherwise jit_compile="auto" turns XLA on wherever there is a GPU.
+        # Otherwise jit_compile="auto" turns XLA on wherever there is a GPU. The layers that compile
+        # say so themselves.
         self.supports_jit = False
         self.supports_masking = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.supports_jit and any(map(_is_uneven, keras.tree.flatten((args, kwargs)))):
+            self.supports_jit = False
+            if _internals.is_compiling():  # Keras decided before the layer had seen any input.
+                warnings.warn(
+                    f"layer {self.name!r} has ragged or sparse input, for which XLA compiles anew "
+                    "at nearly every batch; compile the model with jit_compile=False",
+                    stacklevel=2,
+                )
+        return super().__call__(*args, **kwargs)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         return None
@@ -76,6 +99,7 @@ class FunctionCall(OpLayer):
 
     def __init__(self, function: str, constants: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = function in _COMPILABLE
         self._function_name = function
         # Inside a partial, Keras does not wrap the constants in its tracking containers.
         self._function = functools.partial(_FUNCTIONS[function], **constants)
@@ -100,6 +124,7 @@ class VariableArgument(OpLayer):
 
     def __init__(self, variable: keras.Variable, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = _internals.is_within_reach_of_xla(variable)
         self.variable = variable
 
     def call(self, anchor: Any) -> Any:

@@ -36,6 +36,7 @@ class CRFTagger(OpLayer, keras.Model):
         self, encoder: keras.layers.Layer, *, allowed_transitions: TensorLike = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = True
         if not isinstance(encoder, keras.layers.Layer):
             raise TypeError(f"encoder must be a Keras model or layer, but is {encoder!r}")
         self.encoder = encoder

@@ -40,6 +40,7 @@ class ConstrainedDecoder(OpLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = True
         self.method = _arguments.choice("method", method, ("viterbi", "greedy"))
         self.allowed_transitions = _sequences.stored_matrix(
             "allowed_transitions", allowed_transitions, tf.bool

@@ -40,6 +40,7 @@ class CRF(OpLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = True
         self.allowed_transitions = _sequences.stored_matrix(
             "allowed_transitions", allowed_transitions, tf.bool
         )

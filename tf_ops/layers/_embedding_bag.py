@@ -63,6 +63,7 @@ class EmbeddingBag(OpLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = True
         self.input_dim = _arguments.integer("input_dim", input_dim, least=1)
         self.output_dim = _arguments.integer("output_dim", output_dim, least=1)
         self.embeddings_initializer = keras.initializers.get(embeddings_initializer)
@@ -111,8 +112,11 @@ class EmbeddingBag(OpLayer):
         return 0 if self.mask_zero else self.padding_id
 
     def build(self, ids_shape: Any = None) -> None:
-        if self.built:
-            return
+        if not self.built:
+            self._add_table()
+            self.supports_jit &= all(map(_internals.is_within_reach_of_xla, self.weights))
+
+    def _add_table(self) -> None:
         if self.quantization_mode is not None:
             _internals.mark_quantized(self)
         ranges = itertools.starmap(range, itertools.pairwise(self._bounds))
@@ -244,7 +248,9 @@ class EmbeddingBag(OpLayer):
             values, tf.cast(whole, values.dtype), "ids must be whole numbers"
         )
         with tf.control_dependencies([check]):
-            return _arguments.with_flat_values(ids, tf.identity(whole))
+            # XLA skips the check, and gives NaN for an id that is in no table.
+            whole = tf.where(values == tf.cast(whole, values.dtype), whole, tf.int64.max)
+            return _arguments.with_flat_values(ids, whole)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         """For a sequence of bags, hides the steps whose bags are all padding."""

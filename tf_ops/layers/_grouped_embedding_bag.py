@@ -39,6 +39,7 @@ class GroupedEmbeddingBag(OpLayer):
         self, tables: Mapping[str, Mapping[str, Any]], features: Mapping[str, str], **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = True
         for name, value in (("tables", tables), ("features", features)):
             if not all(isinstance(key, str) for key in _dict(name, value)):
                 raise TypeError(f"the keys of {name} must be strings, but are {list(value)}")

@@ -229,11 +229,6 @@ class RowOptimizer(keras.optimizers.Optimizer):
             super().update_step(gradient, variable, learning_rate)
             return
         table = backing(variable)
-        if not _internals.is_on_host(table):
-            raise ValueError(
-                f"{name_of(variable)} is on {table.device}, and {type(self).__name__} updates rows "
-                'in host memory only; build the table under tf.device("CPU")'
-            )
         index = self._get_variable_index(variable)
         if isinstance(gradient, tf.IndexedSlices):
             rule = self._rule(index)
@@ -246,7 +241,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         decays = self.weight_decay is not None and self._use_weight_decay(variable)
         rate = tf.convert_to_tensor(learning_rate, dtype_hint=tf.float64)
         with tf.device(table.device):
-            ops.tf_ops_update_rows(
+            ops.on(table).tf_ops_update_rows(
                 table.handle,
                 [backing(slot).handle for slot in rule.slots],
                 gradient.indices,

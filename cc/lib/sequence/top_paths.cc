@@ -46,7 +46,7 @@ int64_t AddRunnersUp(const Transitions<T>& transitions, const Trellis<T>& trelli
       const T* best = trellis.best[t];
       const T* weights = t + 1 == length ? transitions.end() : transitions.into()[path[t + 1]];
       const double taken = best[path[t]] + weights[path[t]];
-      for (int32_t state = 0; state < transitions.states(); ++state) {
+      for (int32_t state = transitions.states() - 1; state >= 0; --state) {  // As ties are ranked.
         const double value = best[state] + weights[state];
         const double loss = last.loss + (value == taken ? 0 : taken - value);
         if (!(loss < limit) || state == path[t]) continue;
