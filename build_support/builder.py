@@ -75,13 +75,14 @@ class Builder:
         inputs = depfile.read_text().replace("\\\n", " ").split()[1:] if depfile.exists() else []
         # TensorFlow's defines choose the C++ ABI, which all objects must share.
         flags = [*self._tensorflow.defines, *COMPILE_FLAGS, *own_flags]
-        command = [*self._cxx, *flags, *toolchain.user_flags("CXXFLAGS"), "-MMD", "-c", source]
+        # -MMD would miss our own headers where Highway's, which are system headers, include them.
+        command = [*self._cxx, *flags, *toolchain.user_flags("CXXFLAGS"), "-MD", "-c", source]
         self._make(command, output, output.with_suffix(".command"), inputs or [str(depfile)])
         return str(output)
 
     def _make(self, command: list[str], output: Path, record: Path, inputs: list[str]) -> None:
         command = [*command, "-o", str(output)]
-        # The versions stand for their headers, which -MMD does not list.
+        # An installer may give the headers of another version an old date.
         recipe = f"{shlex.join(command)}\n{self._tensorflow.version} {self._highway.version}"
         if output.exists() and record.exists() and record.read_text() == recipe:
             made = output.stat().st_mtime
