@@ -192,3 +192,13 @@ def test_the_layer_names_what_is_wrong():
         layer({"history": ids}, {"user": ids})
     with raises(TypeError, "ids must be a dict, but is a list"):
         layer([ids])
+
+
+def test_an_activity_regularizer_belongs_to_the_layer():
+    table = {"input_dim": 2, "output_dim": 1, "embeddings_initializer": "ones"}
+    with raises(ValueError, "tables['t']: give activity_regularizer to the grouped layer"):
+        GroupedEmbeddingBag({"t": {**table, "activity_regularizer": "l1"}}, {})
+    penalty = keras.regularizers.L1(1.0)
+    layer = GroupedEmbeddingBag({"t": table}, {"x": "t"}, activity_regularizer=penalty)
+    layer({"x": tf.constant([[0, 1]])})
+    assert to_lists(layer.losses) == [2]

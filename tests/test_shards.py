@@ -179,12 +179,14 @@ def assert_same_state(model, other, tolerance=0):
     ("name", "options"),
     [
         ("SGD", {"momentum": 0.9, "clipnorm": 0.01}),
+        ("SGD", {"gradient_accumulation_steps": 2, "clipnorm": 0.01}),
         ("Adagrad", {"global_clipnorm": 0.1}),
         ("RowwiseAdagrad", {"weight_decay": 0.1}),
         ("LazyAdam", {}),
         ("Ftrl", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Each step walks")
 def test_training_gives_the_unsharded_weights(name, options):
     models = [model_with(getattr(optimizers, name)(0.1, **options), num_shards=n) for n in (3, 1)]
     for model in models:
@@ -302,3 +304,22 @@ def test_a_shard_that_cannot_be_quantized_is_named_and_none_changes():
     with refuses("counting from row 7, the first of shard 2"):
         layer.quantize("int8")
     assert {weight.dtype for weight in layer.weights} == {"float32"}
+
+
+def test_what_would_differ_between_shards_is_refused():
+    with raises(ValueError, "embeddings_constraint = UnitNorm({'axis': 0}) works across rows"):
+        EmbeddingBag(4, 2, embeddings_constraint="unit_norm", num_shards=2)
+    with raises(ValueError, "embeddings_regularizer = OrthogonalRegularizer("):
+        EmbeddingBag(4, 2, embeddings_regularizer="orthogonal_regularizer", num_shards=2)
+    layer = built(4, 2, "ones", None, keras.constraints.MaxNorm(1, axis=1), num_shards=2)
+    assert not layer.supports_jit
+    with raises(ValueError, "num_shards above 1 does not compile under XLA"):
+        tf.function(layer, jit_compile=True)(tf.constant([[1]]))
+
+
+def test_a_portable_export_serves_a_batch_of_only_padding(tmp_path):
+    layer = EmbeddingBag(10, 2, "ones", mask_zero=True, num_shards=3)
+    model = keras.Sequential([keras.Input((2,), dtype="int64"), layer])
+    tf_ops.export(model, tmp_path, portable=True)
+    exported = tf.saved_model.load(tmp_path)
+    assert to_lists([exported.serve([ids]) for ids in ([0, 0], [0, 9])]) == [[[0, 0]], [[1, 1]]]

@@ -5,7 +5,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tf_ops
-from tests.helpers import python, raises, refuses
+from tests.helpers import python, raises, refuses, to_lists
 from tf_ops import crf
 from tf_ops.layers import CRF
 from tf_ops.metrics import SpanF1
@@ -191,3 +191,62 @@ def test_misuse_is_explained():
         CRFTagger(keras.layers.Dense(3))(tf.ones([2, 2]))
     with raises(ValueError, "allowed_transitions has shape (4, 4), but 5 states need"):
         CRF(allowed_transitions=ALLOWED)(tf.ones([1, 1, 5]))
+
+
+@keras.saving.register_keras_serializable("tests")
+class TwoLayers(keras.layers.Layer):
+    """It has no `build`, so only a call builds what is within."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.bag, self.dense = tf_ops.layers.EmbeddingBag(3, 5), keras.layers.Dense(3)
+
+    def call(self, inputs):
+        text, (rows, _) = inputs["text"], inputs["more"]
+        ids = tf.strings.length(text)
+        return self.dense(self.bag(ids[..., None]) + self.bag(rows)[:, None]), ids > 0
+
+
+@pytest.mark.filterwarnings("ignore:`build\\(\\)` was called")
+def test_an_encoder_without_build_and_a_frozen_crf_resume(tmp_path):
+    rows = tf.RaggedTensor.from_tensor(WORDS, padding=0)
+    x = {"text": tf.gather(["", "a", "bb"], WORDS), "more": (rows, rows.to_sparse())}
+    data = tf.data.Dataset.from_tensors((x, TAGS))
+    tagger = tagger_of(TwoLayers())
+    tagger.crf.trainable = False
+    tagger.fit(data, verbose=0)
+    tagger.save(tmp_path / "first.keras")
+    keras.saving.load_model(tmp_path / "first.keras").save(tmp_path / "second.keras")
+    reloaded = keras.saving.load_model(tmp_path / "second.keras")
+    for model in (tagger, reloaded):
+        model.fit(data, verbose=0)
+    assert len(reloaded.weights) == 4 and not reloaded.crf.transitions.numpy().any()
+    assert to_lists(reloaded.weights) == to_lists(tagger.weights)
+
+
+def test_weights_load_after_build(tmp_path):
+    tagger, other = (CRFTagger(keras.layers.Embedding(3, 3)) for _ in range(2))
+    tagger(WORDS)
+    tagger.crf.transitions.assign(tf.eye(4))
+    tagger.save_weights(tmp_path / "tagger.weights.h5")
+    other.build((None, None))
+    other.load_weights(tmp_path / "tagger.weights.h5")
+    assert to_lists(other.weights) == to_lists(tagger.weights)
+
+
+def test_symbolic_marginals_share_the_layer_and_its_mask(tmp_path):
+    encoder, layer = encoder_of(), CRF(transitions_initializer="normal")
+    model = keras.Model(encoder.input, [layer.marginals(encoder.output), layer(encoder.output)])
+    model.save(tmp_path / "model.keras")
+    reloaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert len(reloaded.weights) == 2
+    expected = crf.marginals(encoder(WORDS), layer.transitions, mask=WORDS > 0)
+    assert_array_equal(reloaded(WORDS)[0], expected)
+    with raises(TypeError, "scores is symbolic"):
+        layer.log_likelihood(encoder.output, encoder.input)
+
+
+def test_a_nan_score_that_counts_makes_the_metric_nan():
+    scores = np.float32([[[0, 1, 0], [np.nan, 0, 0]]])
+    assert SpanF1(LABELS)([[1, -1]], scores) == 1
+    assert np.isnan(SpanF1(LABELS)([[1, 0]], scores))

@@ -41,9 +41,7 @@ def export(
     specs = _argument_specs(model, input_signature)
     with _library.portable() if _arguments.flag("portable", portable) else contextlib.nullcontext():
         serve = tf.function(lambda inputs: model(inputs, training=False), input_signature=[specs])
-        traced = (
-            serve.get_concrete_function()
-        )  # Whatever fails, does so before anything is written.
+        traced = serve.get_concrete_function()  # Any failure comes before anything is written.
         if portable:
             _check_portable(model, traced.graph)
         named = with_named_tensors(serve, specs, _input_names(model))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_ops import _internals
 from tf_ops._embedding_ops import Bags
 from tf_ops._grouped_ops import Lookup, merged, pool_group, table_gradients
 from tf_ops._shards import Shards
@@ -34,6 +35,11 @@ def with_fetched_rows(lookups: list[Lookup]) -> list[Lookup]:
             users.setdefault(lookup.table.owner, []).append(i)
     if not users:
         return lookups
+    if _internals.is_compiling():
+        raise ValueError(
+            "a table with num_shards above 1 does not compile under XLA, because the number of "
+            "rows to fetch depends on the ids; use jit_compile=False"
+        )
 
     groups = [[lookups[i] for i in indices] for indices in users.values()]
     distinct = _distinct_ids(groups)

@@ -2,6 +2,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_ops import _arguments, _internals
@@ -10,6 +11,8 @@ from tf_ops._portable.rows import Rows
 from tf_ops._portable.spans import span_lengths
 from tf_ops._tagging import Scheme
 from tf_ops._targets import padded_tags, step_weights
+
+_NAN_TAG = -2  # For a step with a NaN score. Padding is -1.
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -46,8 +49,10 @@ class SpanF1(keras.metrics.Metric):
     ) -> None:
         mask, meaning = _internals.keras_mask(y_pred), self._meaning
         predicted = _arguments.tensor("y_pred", y_pred)
-        if predicted.shape.rank == 3 and predicted.shape[-1] != 1:
-            best = tf.argmax(_arguments.flat_values(predicted), -1)
+        has_scores = predicted.shape.rank == 3 and predicted.shape[-1] != 1
+        if has_scores:
+            scores = _arguments.flat_values(predicted)
+            best = tf.where(tf.reduce_all(scores == scores, -1), tf.argmax(scores, -1), _NAN_TAG)
             predicted = _arguments.with_flat_values(predicted, best)
         predicted = padded_tags("y_pred", predicted)
         gold = padded_tags("y_true", y_true, like=predicted)
@@ -64,6 +69,8 @@ class SpanF1(keras.metrics.Metric):
         if sample_weight is not None:
             weights = tf.reshape(step_weights(sample_weight, gold, tf.float64), [-1])
             found = tf.math.multiply_no_nan(weights, found)
+        if has_scores:
+            found += tf.where(tf.reduce_any(kept & (predicted == _NAN_TAG)), np.float64("nan"), 0)
         matched = tf.where((length == other_length) & (kind == other_kind), found, 0)
         self.counts.assign_add(tf.reduce_sum([matched, found], axis=1))
 

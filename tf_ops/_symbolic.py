@@ -38,7 +38,7 @@ def type_spec(x: keras.KerasTensor) -> tf.TypeSpec:
     return tf.RaggedTensorSpec(x.shape, x.dtype, ragged_rank, x.row_splits_dtype or tf.int64)
 
 
-def _keras_tensor(x: Any) -> keras.KerasTensor:
+def keras_tensor(x: Any) -> keras.KerasTensor:
     shape, dtype = tuple(x.shape), x.dtype.name
     if isinstance(x, tf.RaggedTensor):
         splits = x.row_splits.dtype.name
@@ -90,7 +90,7 @@ class OpLayer(keras.layers.Layer):
             return self.call(*call_args, **call_kwargs)
 
         traced = tf.function(call, autograph=False).get_concrete_function(specs)
-        return tf.nest.map_structure(_keras_tensor, traced.structured_outputs)
+        return tf.nest.map_structure(keras_tensor, traced.structured_outputs)
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -191,7 +191,7 @@ def _storable(constant: Any) -> Any:
 
 
 def _split(value: Any, anchor: keras.KerasTensor) -> tuple[Any, Any]:
-    """An argument as its symbolic part, which is None, a tensor or a dict, and its constant part."""
+    """An argument as its symbolic part (None, a tensor or a dict) and its constant part."""
     if isinstance(value, keras.KerasTensor):
         return value, None
     if isinstance(value, keras.Variable | tf.Variable):

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_ops import _arguments
+from tf_ops import _arguments, _input_record
 from tf_ops._arguments import TensorLike
 from tf_ops._symbolic import OpLayer
 from tf_ops._targets import padded_tags, step_weights
@@ -44,8 +44,26 @@ class CRFTagger(OpLayer, keras.Model):
         if outputs := getattr(encoder, "outputs", None):
             self.build_from_config({"scores_shape": outputs[0].shape})
 
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        self._remember(inputs)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def _remember(self, inputs: Any) -> None:
+        if "_first_inputs" not in self.__dict__:  # Through __dict__, Keras does not track it.
+            self.__dict__["_first_inputs"] = _input_record.record(inputs)
+
+    def build(self, input_shape: Any) -> None:
+        """Where no call has shown the inputs' types, takes them for floats, as Keras does."""
+        if not (self.crf.built or "_first_inputs" in self.__dict__):
+            self._build_on(keras.tree.map_shape_structure(tf.TensorSpec, input_shape))
+
+    def _build_on(self, specs: Any) -> None:
+        """Only a call builds the layers within an encoder that has no `build` of its own."""
+        tf.function(lambda inputs: self.call(inputs)).get_concrete_function(specs)
+
     def encode(self, inputs: Any, training: bool | None = None) -> tuple[tf.Tensor, tf.Tensor]:
         """The encoder's scores `[B, T, S]` and mask `[B, T]`, both dense, for `crf`."""
+        self._remember(inputs)
         scores, mask = self.encoder(inputs, training=training), None
         if isinstance(scores, list | tuple) and len(scores) == 2:
             scores, mask = scores
@@ -136,20 +154,27 @@ class CRFTagger(OpLayer, keras.Model):
             **keras.layers.Layer.get_config(self),
             "encoder": keras.saving.serialize_keras_object(self.encoder),
             "allowed_transitions": self.crf.get_config()["allowed_transitions"],
+            "crf_trainable": self.crf.trainable,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "CRFTagger":
-        encoder = keras.saving.deserialize_keras_object(config["encoder"], custom_objects)
-        return cls(**{**config, "encoder": encoder})
+        config = dict(config)
+        encoder = keras.saving.deserialize_keras_object(config.pop("encoder"), custom_objects)
+        crf_trainable = config.pop("crf_trainable")
+        tagger = cls(encoder=encoder, **config)
+        tagger.crf.trainable = crf_trainable
+        return tagger
 
-    # Keras would rebuild the model by calling it on floats, which an encoder of strings refuses.
     def get_build_config(self) -> dict[str, Any] | None:
         if not self.crf.built:
             return None
-        return {"scores_shape": [None, None, self.crf.transitions.shape[0] - 1]}
+        shape = [None, None, self.crf.transitions.shape[0] - 1]
+        return {"scores_shape": shape, "inputs": self.__dict__.get("_first_inputs")}
 
     def build_from_config(self, config: dict[str, Any]) -> None:
+        if inputs := config.get("inputs"):
+            self._build_on(_input_record.specs(keras.saving.deserialize_keras_object(inputs)))
         if not self.crf.built:
             self.crf.build(config["scores_shape"])
         self.built = True

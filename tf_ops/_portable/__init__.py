@@ -1,7 +1,7 @@
 """The ops of cc/ops in stock TensorFlow ops, under the same names and with the same arguments.
 
-`_library.ops` chooses between the two. Gradients come from TensorFlow's own differentiation, so most
-of the ops that serve gradients have no counterpart here.
+`_library.ops` chooses between the two. Gradients come from TensorFlow's own differentiation, so
+most of the ops that serve gradients have no counterpart here.
 
 Whatever may run under XLA (pooling, updates, dense sequences and `span_lengths`) has no tensor
 whose size depends on the values of another.

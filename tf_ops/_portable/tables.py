@@ -20,8 +20,8 @@ def gather(table: tf.Tensor, ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Rows of a tensor, or of the variable of `dtype` behind a handle."""
     if table.dtype == tf.resource:
         return tf.raw_ops.ResourceGather(resource=table, indices=ids, dtype=dtype)
-    if table.shape[:1] == [0]:  # Every id is padding or refused, but each must have a row.
-        table = tf.pad(table, [[0, 1], [0, 0]])
+    if not table.shape[:1].num_elements():  # It may be empty, but padding too must have a row.
+        table = tf.pad(table, [[0, tf.cast(shape_of(table)[0] == 0, tf.int32)], [0, 0]])
     return tf.gather(table, ids)
 
 

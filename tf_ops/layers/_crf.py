@@ -62,17 +62,28 @@ class CRF(OpLayer):
             name="transitions",
         )
 
-    def call(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
+    def call(
+        self, scores: TensorLike, mask: TensorLike = None, _marginals: bool = False
+    ) -> TensorLike:
+        if _marginals:  # Functional models store this argument's name.
+            return self.marginals(scores, mask)
         return _crf.decode(scores, **self._arguments_for(scores, mask)).tags
 
     def log_likelihood(
         self, scores: TensorLike, tags: TensorLike, mask: TensorLike = None
     ) -> tf.Tensor:
         """`crf.log_likelihood` under the layer's transitions: `[B]`, with no Keras mask."""
+        if isinstance(scores, keras.KerasTensor):
+            raise TypeError(
+                "scores is symbolic, but log_likelihood is a loss and no part of a functional "
+                "model; use models.CRFTagger, or call it in a layer's call or a training step"
+            )
         return _crf.log_likelihood(scores, tags, **self._arguments_for(scores, mask))
 
     def marginals(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
         """`crf.marginals` under the layer's transitions."""
+        if isinstance(scores, keras.KerasTensor):  # So that the model holds this very layer.
+            return self(scores, _marginals=True, **({} if mask is None else {"mask": mask}))
         return _crf.marginals(scores, **self._arguments_for(scores, mask))
 
     def _arguments_for(self, scores: TensorLike, mask: TensorLike) -> dict[str, Any]:

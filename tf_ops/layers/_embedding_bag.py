@@ -23,6 +23,17 @@ def _bits(mode: Any) -> int:
     return _BITS[mode]
 
 
+def _check_row_by_row(name: str, rule: Any) -> None:
+    """Keras applies it to each shard alone."""
+    norms = keras.constraints.MaxNorm | keras.constraints.MinMaxNorm | keras.constraints.UnitNorm
+    spans_rows = isinstance(rule, norms) and keras.tree.flatten(rule.axis) not in ([1], [-1])
+    if spans_rows or isinstance(rule, keras.regularizers.OrthogonalRegularizer):
+        raise ValueError(
+            f"{name} = {type(rule).__name__}({rule.get_config()}) works across rows, which a table "
+            "with several shards does not allow; a norm of each row, with axis=1, does work"
+        )
+
+
 @keras.saving.register_keras_serializable("tf_ops")
 class EmbeddingBag(OpLayer):
     """Looks up ids `[..., length]` and pools them to `[..., output_dim]`.
@@ -63,7 +74,6 @@ class EmbeddingBag(OpLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = True
         self.input_dim = _arguments.integer("input_dim", input_dim, least=1)
         self.output_dim = _arguments.integer("output_dim", output_dim, least=1)
         self.embeddings_initializer = keras.initializers.get(embeddings_initializer)
@@ -75,6 +85,10 @@ class EmbeddingBag(OpLayer):
             None if padding_id is None else _arguments.integer("padding_id", padding_id)
         )
         self.num_shards = _arguments.integer("num_shards", num_shards, 1, self.input_dim)
+        self.supports_jit = self.num_shards == 1
+        if self.num_shards > 1:
+            _check_row_by_row("embeddings_constraint", self.embeddings_constraint)
+            _check_row_by_row("embeddings_regularizer", self.embeddings_regularizer)
         if mask_zero and padding_id not in (None, 0):
             raise ValueError(f"mask_zero=True makes 0 the padding, but padding_id = {padding_id}")
 

@@ -55,7 +55,10 @@ class GroupedEmbeddingBag(OpLayer):
         defaults = {"name": name.replace("/", "_"), "dtype": self.dtype_policy}
         defaults["trainable"] = self.trainable
         try:
-            return EmbeddingBag(**{**defaults, **_dict("the arguments", arguments)})
+            bag = EmbeddingBag(**{**defaults, **_dict("the arguments", arguments)})
+            if bag.activity_regularizer is not None:
+                raise ValueError("give activity_regularizer to the grouped layer, not to a table")
+            return bag
         except (TypeError, ValueError) as error:
             raise type(error)(f"tables[{name!r}]: {error}") from None
 

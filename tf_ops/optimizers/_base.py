@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tf_ops import _arguments, _internals
 from tf_ops._library import ops
-from tf_ops._shards import Shards, place_of
+from tf_ops._shards import place_of
 from tf_ops.optimizers._checkpoints import track_slot, with_whole_arrays
 from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
 
@@ -34,16 +34,12 @@ class Rule(NamedTuple):
 class _Rows(tf.IndexedSlices):
     """A sparse gradient with each row once, in the type of the update's arithmetic."""
 
-    table: Shards | None = None  # If the variable is one of several shards.
-
     def __truediv__(self, scale: Any) -> "_Rows":
         # Keras undoes `loss_scale_factor` this way, which a plain IndexedSlices refuses.
         return self.with_values(self.values / scale)
 
     def with_values(self, values: tf.Tensor) -> "_Rows":
-        result = _Rows(values, self.indices, self.dense_shape)
-        result.table = self.table
-        return result
+        return _Rows(values, self.indices, self.dense_shape)
 
 
 class _Fill(keras.initializers.Initializer):
@@ -80,10 +76,7 @@ def _summed(gradient: tf.IndexedSlices, variable: Any) -> _Rows:
     _arguments.check_shape(
         f"the gradient of {name_of(variable)}", values, [None, *stored.shape[1:]]
     )
-    result = _Rows(values, ids, gradient.dense_shape)
-    if place := place_of(variable):
-        result.table = place.shards
-    return result
+    return _Rows(values, ids, gradient.dense_shape)
 
 
 def _widened(gradient: Any, variable: Any) -> Any:
@@ -202,12 +195,17 @@ class RowOptimizer(keras.optimizers.Optimizer):
                 message = f"Each step walks the whole of {name_of(variable)}, because {cause}."
                 warnings.warn(message, stacklevel=2)
 
+    def _backend_apply_gradients(self, grads: Any, variables: Any) -> None:
+        # Keras does not tell `_clip_gradients` whose gradients it has.
+        self.__dict__["_sharded_tables"] = [x and x.shards for x in map(place_of, variables)]
+        super()._backend_apply_gradients(grads, variables)
+
     def _clip_gradients(self, grads: list[Any]) -> list[Any]:
         # The other rows are zeros, which count in no norm and which no clipping changes.
         given = [g.values if isinstance(g, _Rows) else g for g in grads]
         values = list(super()._clip_gradients(given))
         if self.clipnorm and self.clipnorm > 0:  # The shards of a table have one norm.
-            tables = [getattr(g, "table", None) for g in grads]
+            tables = self._sharded_tables
             for table in filter(None, dict.fromkeys(tables)):
                 indices = [i for i, other in enumerate(tables) if other is table]
                 clipped, _ = tf.clip_by_global_norm([given[i] for i in indices], self.clipnorm)
