@@ -1,4 +1,4 @@
-# The same sources and flags as in setup.py.
+# The same sources and flags as in build_support/builder.py.
 COPTS = [
     "-std=c++17",
     "-O3",

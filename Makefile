@@ -19,7 +19,7 @@ demo: $(VENV)/demo.installed build
 
 test: $(VENV)/test.installed build
 	$(BIN)/python -m build_support.cc_tests build/objects
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.
 test-arm64: $(VENV)/build.installed
@@ -27,7 +27,7 @@ test-arm64: $(VENV)/build.installed
 	  qemu-aarch64 -L /usr/aarch64-linux-gnu
 
 bench: $(PEERS_VENV)/bench.installed build
-	$(PEERS_VENV)/bin/python -m benchmarks $(ARGS)
+	$(PEERS_VENV)/bin/python -m benchmarks --json build/bench.json --chart build/bench.png $(ARGS)
 
 build: $(VENV)/build.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace

@@ -58,7 +58,7 @@ def row_reads(rows: int, row_bytes: int, ids: Any) -> Iterator[Contender]:
 
 
 def arithmetic(**numbers: int) -> Contender:
-    """So many of each of `add`, `maximum`, `multiply_add` and `multiply_int64`, in whole vectors."""
+    """So many each of `add`, `maximum`, `multiply_add` and `multiply_int64`, in whole vectors."""
     way = " and ".join(numbers).replace("_", "-")
     return Contender(LIMIT, way, lambda: [_probe(name)(n) for name, n in numbers.items()], [()])
 

@@ -90,11 +90,12 @@ def fbgemm_tables(tables: list[tf.Tensor], **options: Any) -> Any:
     return module
 
 
-def train(rng: np.random.Generator, outside: bool, rows: int = 1_000_000) -> Iterator[Contender]:
+def train(
+    rng: np.random.Generator, outside: bool, rows: int = 1_000_000, keys: int = 1_000_000
+) -> Iterator[Contender]:
     """Forward, squared loss, backward and Adagrad. A step gives its pooled rows, for the check."""
     dim, shape, rate = 64, (4096, 32), 0.01
-    # The same draws for any number of rows, spread over the table.
-    ids = rng.permutation(rows)[skewed(rng, min(rows, 1_000_000), shape)]
+    ids = skewed(rng, keys, shape) * (rows // keys)
     start, target = random_table(rows, dim), random_table(shape[0], dim)
     batches = [(tf.constant(batch),) for batch in ids]
 
@@ -222,6 +223,11 @@ def uneven(
         )
 
 
+def grown(rows: int) -> Workload:
+    """The same batches, spread over a table of any size. Keras' step would take seconds."""
+    return lambda rng, outside: train(rng, False, rows, keys=100_000)
+
+
 def sized(dim: int, length: int, ids: int = 2**16) -> Workload:
     return partial(bag, rows=2**24 // max(dim, 16), dim=dim, shape=(max(1, ids // length), length))
 
@@ -248,6 +254,9 @@ SWEEP: dict[str, Workload] = {
     "bag-bfloat16": partial(uneven, dtype=tf.bfloat16),
     "bag-1x": sized(32, 32, 2**18),
     "bag-10x": sized(32, 32, 10 * 2**18),
+    "bag-train-100k-rows": grown(100_000),
+    "bag-train-1m-rows": grown(1_000_000),
+    "bag-train-10m-rows": grown(10_000_000),
 }
 SMALL: dict[str, Workload] = {
     "bag-small": partial(bag, rows=100_000, dim=64, shape=(1, 32)),
