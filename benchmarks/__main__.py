@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 import tf_ops
 from benchmarks import limits, report
-from benchmarks.measure import Method, measure, measure_threads
+from benchmarks.measure import Method, Record, measure, measure_threads
 from benchmarks.workloads import SUITES
 
 BRIEF = ["bag-narrow", "cross-strings", "unique-distinct", "tokenize", "viterbi-17"]
@@ -52,7 +52,7 @@ def main() -> None:
     args, chosen = parse()
     tf.config.threading.set_intra_op_parallelism_threads(args.threads)
     machine = {**tf_ops.build_info(), "cores": os.cpu_count() or 1}
-    records = []
+    records: list[Record] = []
     for suite, name in (progress := tqdm(chosen, leave=False, disable=None)):
         progress.set_description(name)
         rounds, seconds = (2, 0.03) if args.brief else EFFORT[suite]

@@ -80,7 +80,7 @@ class Training:
 
 def traffic(rows: int, args: argparse.Namespace, pids: Pids) -> None:
     job = Training(rows, "Adagrad")
-    ways = {
+    ways: dict[str, tuple[Any, Any]] = {
         "tf_ops": (job.layer, job.optimizer.apply),
         "embedding_lookup_sparse": (job.stock_sparse, job.stock_adagrad),
         "embedding_lookup": (job.stock_dense, lambda g: job.stock_adagrad(g, has_repeats=True)),

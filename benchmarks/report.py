@@ -54,7 +54,7 @@ def print_tables(records: list[Record]) -> None:
     for title, row in (pair for record in records for pair in _rows(record)):
         tables.setdefault(title, []).append(row)
     for title, rows in tables.items():
-        header = list(max(rows, key=len))
+        header = list(dict.fromkeys(column for row in rows for column in row))
         cells = [[row.get(column, "") for column in header] for row in rows]
         widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
         print(f"\n{title.capitalize()}\n")

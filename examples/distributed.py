@@ -15,12 +15,10 @@ from local_cluster import LocalCluster, serve
 
 import tf_ops
 
-Resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver
-
 BATCH = 512
 
 
-def coordinate(resolver: Resolver, args: argparse.Namespace) -> None:
+def coordinate(resolver: tf.distribute.cluster_resolver.ClusterResolver, args: argparse.Namespace) -> None:
     strategy = tf.distribute.ParameterServerStrategy(resolver)
     coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
     task = ranking.click_log()
@@ -65,7 +63,7 @@ def coordinate(resolver: Resolver, args: argparse.Namespace) -> None:
 
 
 def run_task(args: argparse.Namespace) -> None:
-    resolver = Resolver()
+    resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     if resolver.task_type == "chief":
         coordinate(resolver, args)
     else:

@@ -104,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", nargs="?", help="a Universal NER file")
     parser.add_argument("test", nargs="?", help="another; by default the last tenth of the first")
-    parser.add_argument("--epochs", type=int, help="by default 6 for a file, else 2")
+    parser.add_argument("--epochs", type=int, help="by default 6 for a file, else 3")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
     args = parser.parse_args()
@@ -118,7 +118,7 @@ def main() -> None:
     keras.utils.set_random_seed(args.seed)
     tagger, segmenter = build_models()
     tagger.compile(keras.optimizers.Adam(3e-3))
-    tagger.fit(batches(train), epochs=args.epochs or (6 if args.train else 2), shuffle=False)
+    tagger.fit(batches(train), epochs=args.epochs or (6 if args.train else 3), shuffle=False)
 
     tokens = segmenter(tf.constant(["".join(words) for words in test])).to_list()
     found = [[token.decode() for token in row] for row in tokens]

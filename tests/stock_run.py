@@ -8,11 +8,15 @@ LEFT_OUT = {
         "test_it_is_one_op_forward_and_one_backward",
     ],
     "they choose an implementation, or run on other threads or in other processes": [
+        "test_build.py",
+        "test_distributed.py",
         "test_examples.py",
         "test_machines.py",
         "test_package.py",
         "test_portable.py",
+        "test_preflight.py",
         "test_xla.py",
+        "test_replicas_train_as_one_device_does",
         "test_many_threads_call_the_kernels_at_once",
         "test_a_model_of_every_layer_reloads_in_a_new_process",
         "test_every_function_reloads_in_a_new_process",
@@ -24,6 +28,10 @@ LEFT_OUT = {
         "test_large_gradients_equal_numpy",
         "test_the_gradient_stays_sparse_through_functions_and_two_uses",
         "test_a_table_used_twice_gets_each_row_once",
+        "test_results_and_gradients_equal_the_unsharded_bit_for_bit",
+    ],
+    "they take any segment sum for a dense gradient, and stock ops sum repeated ids with one": [
+        "test_no_step_reads_or_casts_the_whole_table"
     ],
     "TensorFlow refuses what does not fit in memory in its own words, after ten seconds": [
         "test_bad_sparse_ids_are_named",

@@ -30,7 +30,7 @@ def test_the_defaults_train_export_and_serve(tmp_path):
 
 def test_the_brief_benchmark_runs_without_the_peers():
     table = python("-m", "benchmarks", "--brief", "cross-ints", "greedy").stdout
-    assert re.search(r"cross-ints .*\d.*TensorFlow: .*\n.*greedy .*\d.*no stock op", table)
+    assert re.search(r"cross-ints .*\d.*TensorFlow: .*\n\| greedy +\| [\d.]+ +\| +\|", table)
 
 
 @needs_data

@@ -202,10 +202,10 @@ def test_saving_warns_of_a_table_that_will_come_untied(tmp_path):
         model.save(tmp_path / "model.keras")
 
 
-def test_no_layer_claims_to_support_xla():
+def test_layers_whose_sizes_depend_on_the_data_do_not_claim_xla():
     ids = keras.Input((2,), dtype="int64")
-    built = [bag_layer(), layers.FeatureCross(2), layers.Unique(), layers.LogitsTokenizer()]
-    built += [layers.ConstrainedDecoder(), keras.Model(ids, tf_ops.unique(ids).idx).layers[1]]
+    built = [layers.FeatureCross(2), layers.Unique(), layers.LogitsTokenizer()]
+    built += [layers.EmbeddingBag(2, 1, num_shards=2), keras.Model(ids, tf_ops.unique(ids).idx).layers[1]]
     assert not any(layer.supports_jit for layer in built)
 
 

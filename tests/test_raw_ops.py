@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.python.framework import ops as framework
 
 from tests.helpers import refuses
-from tf_ops._library import ops
+from tf_ops._library import _kernels as ops
 
 TABLE, GRADIENT = np.ones((5, 3), np.float32), np.ones((2, 3), np.float32)
 SPLITS, IDS = np.int64([0, 1, 3]), np.int64([1, 4, 1])

@@ -65,7 +65,8 @@ def _distinct_ids(groups: list[list[Lookup]]) -> list[tf.Tensor]:
     """
     lookups, gradients = [], []
     for lookup in itertools.chain(*groups):
-        table, bags = lookup.table, lookup.bags._replace(dtype=tf.float32)
+        table: Any = lookup.table
+        bags = lookup.bags._replace(dtype=tf.float32)
         empty = tf.zeros(tf.constant([table.owner.bounds[-1], 0], tf.int64))
         narrow = Table(empty, tf.float32, tf.float32)
         lookups.append(lookup._replace(table=narrow, bags=bags, weights=[], combiner="sum"))

@@ -140,7 +140,8 @@ def crfsuite(states: int, rng: np.random.Generator) -> tuple[Any, np.ndarray, np
         tagger.open(file.name)
     model = tagger.info()
     transitions = [[model.transitions.get((a, b), 0) for b in names] for a in names]
-    return tagger, np.array([model.state_features[a, a] for a in names]), np.float32(transitions)
+    weights = [model.state_features[a, a] for a in names]
+    return tagger, np.array(weights), np.array(transitions, np.float32)
 
 
 def crf_inference(
@@ -232,11 +233,11 @@ SWEEP: dict[str, Workload] = {
 }
 
 _LABELS = ["O", *(f"{prefix}-{kind}" for kind in "ABCDEFGH" for prefix in "BI")]
-_ALONE: dict[str, Callable[..., Any]] = {
-    "partial": lambda x, w, _, within: tf_ops.crf.partial_log_likelihood(x, within, w),
+_ALONE: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
+    "partial": lambda x, w, tags, within: tf_ops.crf.partial_log_likelihood(x, within, w),
     "partition": lambda x, w, *_: tf_ops.crf.log_partition(x, w),
     "top-k": lambda x, w, *_: tf_ops.crf.decode_top_k(x, w, 5),
-    "spans": lambda x, w, tags, _: tf_ops.tagging.spans(tags, _LABELS),
+    "spans": lambda x, w, tags, within: tf_ops.tagging.spans(tags, _LABELS),
 }
 SMALL: dict[str, Workload] = {
     "viterbi-small": partial(viterbi, rows=1, steps=32),

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -27,6 +28,7 @@ def tokenize(
 ) -> Workload:
     def batch(rng: np.random.Generator) -> tuple[tf.Tensor, tf.Tensor]:
         codes = rng.choice(np.array(alphabet, np.int32), (rows, length))
+        decisions: np.ndarray
         if labels:
             decisions = rng.integers(2, size=codes.shape, dtype=np.int32)
         else:
@@ -35,7 +37,7 @@ def tokenize(
 
     def workload(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
         inputs = [batch(rng) for _ in range(batches)]
-        force = {} if force_split else {"force_split_at_break_character": False}
+        force: dict[str, Any] = {} if force_split else {"force_split_at_break_character": False}
         ours = tf_ops.tokenize_from_labels if labels else tf_ops.tokenize_from_logits
         yield graph(OURS, ours.__name__, partial(ours, **force) if force else ours, inputs)
         if outside:
