@@ -33,18 +33,28 @@ void OnAllCores(int64_t size, const Work& work) {
   const int cores = std::thread::hardware_concurrency();
   const int64_t step = size / (8 * cores) + 1;
   std::atomic<int64_t> next = 0;
-  const auto run = [&] {
+  auto run = [&] {
     for (int64_t i; (i = next.fetch_add(step)) < size;) sink += work(i, std::min(i + step, size));
   };
-  std::vector<std::thread> others;
-  cpu_set_t elsewhere;  // Linux may otherwise leave a new thread waiting on this core.
+  const auto start = [](void* function) -> void* {
+    (*static_cast<decltype(run)*>(function))();
+    return nullptr;
+  };
+  // Linux may start a thread on this core, where it would do all the work before it could be moved.
+  cpu_set_t elsewhere;
   sched_getaffinity(0, sizeof(elsewhere), &elsewhere);
   CPU_CLR(sched_getcpu(), &elsewhere);
-  for (int i = 1; i < cores; ++i) {
-    pthread_setaffinity_np(others.emplace_back(run).native_handle(), sizeof(elsewhere), &elsewhere);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setaffinity_np(&attributes, sizeof(elsewhere), &elsewhere);
+  std::vector<pthread_t> others;
+  for (pthread_t other; static_cast<int>(others.size()) + 1 < cores;) {
+    if (pthread_create(&other, &attributes, start, &run) != 0) break;
+    others.push_back(other);
   }
   run();
-  for (std::thread& other : others) other.join();
+  for (pthread_t other : others) pthread_join(other, nullptr);
+  pthread_attr_destroy(&attributes);
 }
 
 // Enough independent chains to fill the pipelines.
@@ -77,6 +87,7 @@ uint64_t TouchRows(const char* table, int64_t row_bytes, int64_t any_lines, cons
   for (int64_t i = 0; i < count; ++i) {
     const char* coming = table + ids[std::min(i + ahead, count - 1)] * row_bytes;
     const char* row = table + ids[i] * row_bytes;
+    __builtin_prefetch(ids + i + ahead + 64);
 #pragma GCC unroll 4
     for (int64_t line = 0; line < lines; ++line) {
       const int64_t offset = line == lines - 1 ? row_bytes - 1 : line * kLine;

@@ -18,11 +18,13 @@ namespace {
 
 // A tile is the run of columns whose sums stay in registers for a whole bag.
 constexpr int kTileVectors = 8;
+constexpr int64_t kIdsAhead = 64;
 
 enum class Reduction { kSum, kWeightedSum, kMax };
 
-// The storage type of a quantized table.
+// The storage types of quantized tables: a byte has one code, or two.
 using Code = uint8_t;
+enum class CodePair : uint8_t {};
 
 // One thread's share of the work. `ids` starts at position `first_id` of the bags.
 struct Task {
@@ -39,7 +41,7 @@ struct Columns {
   int64_t column;
   int64_t stored;
   int64_t width;
-  int code_mask;  // Which bits of each Code are theirs.
+  int code_mask;  // Which bits of each CodePair are theirs.
 };
 
 // Pools a tile for the bags [begin, end). Returns false on a bad id.
@@ -48,7 +50,7 @@ struct Columns {
 template <class T, class D, int kVectors, Reduction kReduction>
 bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile) {
   using W = Wide<T>;
-  constexpr bool kQuantized = std::is_same_v<T, Code>;
+  constexpr bool kQuantized = sizeof(T) == 1, kPaired = std::is_same_v<T, CodePair>;
   const D d;
   constexpr int kLanes = hn::MaxLanes(d);
   constexpr size_t kBytes = kVectors * kLanes * sizeof(T);
@@ -82,6 +84,8 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
       const uintptr_t coming = RowAddress(table, ids[std::min(i + ahead, last_id)], row_bytes);
       for (size_t byte = 0; byte < kBytes; byte += kCacheLine) PrefetchLine(coming + byte);
       if (straddles) PrefetchLine(coming + last_byte);
+      // Among so many misses, Intel's own prefetcher falls behind on the ids themselves.
+      PrefetchLine(RowAddress(ids, i + ahead + kIdsAhead, sizeof(*ids)));
 
       const int64_t id = ids[i];
       if (HWY_UNLIKELY(!InTable(id, rows) || id == padding)) {
@@ -96,15 +100,16 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
         std::memcpy(&scale, row + last_byte + 1 - sizeof(scale), sizeof(scale));
         offsets += weight * scale.offset;
         // High nibbles are not shifted down, so they come 16 times too large.
-        weight *= scale.scale * (tile.code_mask == 0xF0 ? 1.0f / 16 : 1);
+        weight *= scale.scale * (kPaired && tile.code_mask == 0xF0 ? 1.0f / 16 : 1);
       }
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
         hn::Vec<D> x;
         if constexpr (kQuantized) {
           const hn::RebindToSigned<D> di;
-          const auto bytes = hn::PromoteTo(di, hn::LoadU(hn::Rebind<Code, D>(), row + offset(v)));
-          x = hn::ConvertTo(d, hn::And(bytes, hn::Set(di, tile.code_mask)));
+          const Code* codes = reinterpret_cast<const Code*>(row) + offset(v);
+          const auto bytes = hn::PromoteTo(di, hn::LoadU(hn::Rebind<Code, D>(), codes));
+          x = hn::ConvertTo(d, kPaired ? hn::And(bytes, hn::Set(di, tile.code_mask)) : bytes);
         } else {
           x = LoadWide(d, row + offset(v));
         }
@@ -178,7 +183,7 @@ bool PoolAs(const Task& task, int64_t begin, int64_t end) {
   }
   for (int64_t bag = begin; bag < end; bag += step) {
     const int64_t stop = std::min(bag + step, end);
-    if (!pool(task, bag, stop, {0, 0, low, table.bits == 4 ? 0x0F : 0xFF})) return false;
+    if (!pool(task, bag, stop, {0, 0, low, 0x0F})) return false;
     if (high > 0 && !pool(task, bag, stop, {low, 0, high, 0xF0})) return false;
   }
   return true;
@@ -194,7 +199,8 @@ bool PoolRange(const Table& table, const Bags& bags, int64_t begin, int64_t end,
     task.ids = widened.Reserve(num_ids);
     for (int64_t i = 0; i < num_ids; ++i) widened[i] = bags.ids[first_id + i];
   }
-  if (table.bits != 0) return PoolAs<Code>(task, begin, end);
+  if (table.bits == 8) return PoolAs<Code>(task, begin, end);
+  if (table.bits == 4) return PoolAs<CodePair>(task, begin, end);
   return WithFloatType(table.type,
                        [&](auto element) { return PoolAs<decltype(element)>(task, begin, end); });
 }
