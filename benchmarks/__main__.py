@@ -4,6 +4,7 @@ import argparse
 import fnmatch
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
@@ -14,6 +15,7 @@ from benchmarks import limits, report
 from benchmarks.measure import Method, Record, measure, measure_threads
 from benchmarks.workloads import SUITES
 
+CORES = os.cpu_count() or 1
 BRIEF = ["bag-narrow", "cross-strings", "unique-distinct", "tokenize", "viterbi-17"]
 # Rounds, and seconds for each contender in a round.
 EFFORT = {"main": (9, 0.15), "sweep": (5, 0.03), "small": (5, 0.03), "models": (5, 0.2)}
@@ -48,27 +50,37 @@ def parse() -> tuple[argparse.Namespace, list[tuple[str, str]]]:
     return args, list(dict.fromkeys(chosen))
 
 
-def main() -> None:
-    args, chosen = parse()
-    tf.config.threading.set_intra_op_parallelism_threads(args.threads)
-    machine = {**tf_ops.build_info(), "cores": os.cpu_count() or 1}
-    records: list[Record] = []
+def measure_all(args: argparse.Namespace, chosen: list[tuple[str, str]]) -> Iterator[Record]:
     for suite, name in (progress := tqdm(chosen, leave=False, disable=None)):
         progress.set_description(name)
         rounds, seconds = (2, 0.03) if args.brief else EFFORT[suite]
         outside, against = not (args.brief or args.alone), [] if args.alone else args.against
-        records += measure(suite, name, Method(args.rounds or rounds, seconds, outside, against))
+        yield from measure(suite, name, Method(args.rounds or rounds, seconds, outside, against))
     if "limits" in args.workloads:
-        records += ({"suite": "limits", **rate} for rate in limits.measure_rates())
+        yield from ({"suite": "limits", **rate} for rate in limits.measure_rates())
     if "threads" in args.workloads:
-        records += measure_threads(list(SUITES["main"]), max(2, machine["cores"]))
+        yield from measure_threads(list(SUITES["main"]), max(2, CORES))
 
+
+def write(records: list[Record], args: argparse.Namespace) -> None:
+    machine = {**tf_ops.build_info(), "cores": CORES}
     print("\nTensorFlow {tensorflow}, {simd}, {cores} cores".format(**machine))
     report.print_tables(records)
     if args.json:
         args.json.write_text(json.dumps({"machine": machine, "records": records}, indent=1))
     if args.chart and any(record["suite"] == "main" for record in records):
         report.draw_chart(records, args.chart)
+
+
+def main() -> None:
+    args, chosen = parse()
+    tf.config.threading.set_intra_op_parallelism_threads(args.threads)
+    tf.get_logger().setLevel("ERROR")  # It takes the many small functions here for retracing.
+    records: list[Record] = []
+    try:
+        records.extend(measure_all(args, chosen))
+    finally:  # A failure or Ctrl-C leaves what has been measured.
+        write(records, args)
 
 
 if __name__ == "__main__":

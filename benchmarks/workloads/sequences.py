@@ -98,7 +98,8 @@ def crf(
 
     batches = list(zip(scores * spread, tags, masks, strict=True))
     tensors = [tuple(map(tf.constant, batch)) for batch in batches]
-    yield graph(OURS, "log_likelihood", ours, tensors, comparable=comparable)
+    tolerance = 1e-4 * max(1, steps / 128, spread)  # The peer's rounding grows with its sums.
+    yield graph(OURS, "log_likelihood", ours, tensors, comparable=comparable, tolerance=tolerance)
     if outside:
         import torch
 
