@@ -18,7 +18,9 @@ import tf_ops
 BATCH = 512
 
 
-def coordinate(resolver: tf.distribute.cluster_resolver.ClusterResolver, args: argparse.Namespace) -> None:
+def coordinate(
+    resolver: tf.distribute.cluster_resolver.ClusterResolver, args: argparse.Namespace
+) -> None:
     strategy = tf.distribute.ParameterServerStrategy(resolver)
     coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
     task = ranking.click_log()

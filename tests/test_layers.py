@@ -205,7 +205,10 @@ def test_saving_warns_of_a_table_that_will_come_untied(tmp_path):
 def test_layers_whose_sizes_depend_on_the_data_do_not_claim_xla():
     ids = keras.Input((2,), dtype="int64")
     built = [layers.FeatureCross(2), layers.Unique(), layers.LogitsTokenizer()]
-    built += [layers.EmbeddingBag(2, 1, num_shards=2), keras.Model(ids, tf_ops.unique(ids).idx).layers[1]]
+    built += [
+        layers.EmbeddingBag(2, 1, num_shards=2),
+        keras.Model(ids, tf_ops.unique(ids).idx).layers[1],
+    ]
     assert not any(layer.supports_jit for layer in built)
 
 
