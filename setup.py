@@ -7,6 +7,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.command.sdist import sdist
 
 from build_support import target
 from build_support.builder import LIB_FOLDERS, TENSORFLOW_FOLDERS, Builder, sources
@@ -40,12 +41,22 @@ class BuildWheel(bdist_wheel):
         super().run()
 
 
+class BuildSdist(sdist):
+    def make_release_tree(self, base_dir: str, files: list[str]) -> None:
+        """Names no TensorFlow, or uv would install the one that the sdist was made beside."""
+        super().make_release_tree(base_dir, [x for x in files if ".egg-info" not in x])
+        path = Path(base_dir, "PKG-INFO")
+        text = re.sub(r"^Requires-Dist: tensorflow.*\n", "", path.read_text("utf-8"), flags=re.M)
+        # uv knows that field by this spelling only.
+        path.write_text(text.replace("Dynamic: requires-dist", "Dynamic: Requires-Dist"), "utf-8")
+
+
 setup(
     install_requires=[*target.requirements(), target.versions.KERAS_REQUIREMENT],
     ext_modules=[
         Extension(OP_LIBRARY, sources(*TENSORFLOW_FOLDERS, *LIB_FOLDERS)),
         Extension("tf_ops._build_facts", sources("cc/pybind", "cc/simd")),
     ],
-    cmdclass={"build_ext": BuildExtensions, "bdist_wheel": BuildWheel},
+    cmdclass={"build_ext": BuildExtensions, "bdist_wheel": BuildWheel, "sdist": BuildSdist},
     options={"build_ext": {"build_temp": "build/objects"}},
 )
