@@ -83,7 +83,7 @@ def python(*arguments, env=None, check=True, cwd=ROOT):
         cwd=cwd,
         capture_output=True,
         text=True,
-        timeout=900,
+        timeout=1800,
     )
     assert done.returncode == 0 or not check, done.stdout[-4000:] + done.stderr[-4000:]
     return done

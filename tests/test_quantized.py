@@ -134,6 +134,8 @@ def size_of(path):
 def test_a_quantized_model_is_saved_and_exported(mode, dtype, tmp_path):
     model, x = two_tower_model(dtype), {"a": ragged(BAGS), "b": ragged(BAGS[::-1])}
     before = np.float32(model.predict(x, verbose=0))
+    if (mode, dtype) == ("int8", "float16") and keras.__version__.startswith("3.12."):
+        pytest.skip("this Keras refuses int8 for any float16 layer, before the layer is asked")
     model.quantize(mode)
     after = np.float32(model.predict(x, verbose=0))
     assert 0 < abs(after - before).max() < (0.003 if mode == "int8" else 0.02)

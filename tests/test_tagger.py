@@ -91,7 +91,7 @@ def test_fit_learns_what_only_transitions_can_tell(kind):
 
 @pytest.mark.parametrize("eagerly", [False, True])
 def test_the_loss_is_the_weighted_mean_over_rows(eagerly):
-    encoder = encoder_of(embeddings_regularizer=keras.regularizers.L1(1))
+    encoder = encoder_of(embeddings_regularizer=keras.regularizers.L1(1.0))
     tagger = tagger_of(encoder, weighted_metrics=["accuracy"], run_eagerly=eagerly)
     weights, penalty = np.float32([1, 5, 0, 2]), np.abs(encoder.weights[0]).sum()
     right = (tagger(WORDS).numpy() == TAGS) & (TAGS >= 0)

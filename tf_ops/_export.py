@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops import _arguments, _library
+from tf_ops import _arguments, _internals, _library
 from tf_ops._signature import with_named_tensors
 from tf_ops._symbolic import OpLayer, type_spec
 from tf_ops._tagger import CRFTagger
@@ -47,6 +47,7 @@ def export(
         named = with_named_tensors(serve, specs, _input_names(model))
         archive = keras.export.ExportArchive()
         archive.track(model)
+        _internals.store_each_variable_once(archive)
         archive.add_endpoint("serve", serve)
         archive.add_endpoint("serving_default", named)
         archive.write_out(os.fspath(path), verbose=False)

@@ -141,3 +141,11 @@ def keep_traces_apart_by(mode: Callable[[], Hashable]) -> None:
 # There is no public way to tell tf.vectorized_map what to do with an op.
 register_vectorized = pfor.RegisterPFor
 as_stacked = pfor.wrap
+
+
+def store_each_variable_once(archive: keras.export.ExportArchive) -> None:
+    """Keras 3.12 lists its own wrappers beside the variables within them, and so writes both."""
+    for name in ("variables", "trainable_variables", "non_trainable_variables"):
+        listed = getattr(archive, name)
+        bare = [stored_value(x) if isinstance(x, keras.Variable) else x for x in listed]
+        setattr(archive._tf_trackable, name, bare)
