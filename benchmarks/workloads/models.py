@@ -94,7 +94,8 @@ def segment(rng: np.random.Generator, outside: bool, train: bool) -> Iterator[Co
         keras.utils.set_random_seed(0)
         tagger, segmenter = segmentation.build_models()
         if train:
-            tagger.compile(keras.optimizers.Adam(3e-3))
+            # Keras' Adam would square the stock gradient's repeated rows one by one.
+            tagger.compile(tf_ops.optimizers.LazyAdam(3e-3))
             yield epoch(library, way, tagger, data, context)
         else:
             yield graph(library, way, within(context, segmenter), [(x,) for x, _ in data.take(4)])
