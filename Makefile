@@ -1,6 +1,6 @@
 # Each target sets up what it needs: a virtual environment in .venv, and the library beside its source.
 PYTHON ?= python3
-TENSORFLOW ?= tensorflow==2.22.0
+TENSORFLOW ?= tensorflow==2.22.1
 VENV := .venv
 PEERS_VENV := .venv-peers
 BIN := $(VENV)/bin
