@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops import _arguments, _inputs, _internals, _tables
 from tf_ops._arguments import TensorLike
-from tf_ops._embedding import COMBINERS, Request, pool
+from tf_ops._embedding import COMBINERS, Request, embedding_bag, pool
 from tf_ops._shard_lookup import ShardedTable
 from tf_ops._shard_values import shard_initializer
 from tf_ops._shards import Shards, even_bounds
@@ -224,6 +224,27 @@ class EmbeddingBag(OpLayer):
         weight = self._packed_weight(old.name, old.shape[0], bits, lambda shape, dtype: packed)
         with tf.distribute.get_strategy().extended.colocate_vars_with(_internals.stored_value(old)):
             return _internals.replace_weight(self, old, **weight)
+
+    def load_own_variables(self, store: Any) -> None:
+        """Takes quantized rows too: a layer that a subclass makes anew has no config to say so."""
+        mode = None if _internals.is_quantized(self) else self._mode_of_stored_rows(store)
+        if mode is None:
+            super().load_own_variables(store)
+            return
+        floats = self._variables_of_table
+        self.quantize(mode)
+        super().load_own_variables(store)
+        # A function that was traced before still reads these.
+        for old, new in zip(floats, self.shards, strict=True):
+            rows = embedding_bag(new, tf.range(old.shape[0], dtype=tf.int64)[:, None])
+            old.assign(tf.cast(rows, old.dtype))
+
+    def _mode_of_stored_rows(self, store: Any) -> str | None:
+        if not self.built or len(store.keys()) != self.num_shards or store["0"].dtype != "uint8":
+            return None
+        rows = self._bounds[1]
+        modes = {(rows, _tables.row_bytes(self.output_dim, n)): mode for mode, n in _BITS.items()}
+        return modes.get(tuple(store["0"].shape))
 
     def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
         if isinstance(ids, list | tuple) and any(map(tf.is_tensor, ids)):
