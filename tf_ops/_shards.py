@@ -4,11 +4,13 @@ A checkpoint sees one array, written and read in slices where the shards live. S
 their number.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+from tensorflow.python.checkpoint.restore import CheckpointPosition
 
 from tf_ops import _internals
 
@@ -80,3 +82,36 @@ class _Slice(_internals.SaveableObject):
 
 def _as_type(x: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return x if x.dtype == dtype else tf.bitcast(x, dtype)
+
+
+def _float16_stored_otherwise(position: Any) -> list[keras.Variable]:
+    """The variables being restored, if only they or only the stored ones are float16 shards."""
+    target, attributes = position.trackable, position.object_proto.attributes
+    if isinstance(target, Shards):
+        variables, other_type = target.variables, tf.float16
+    elif isinstance(target, keras.Variable) and "embeddings" in target.name:
+        variables, other_type = [target], tf.int16
+    else:
+        return []
+    stored = [position.checkpoint.dtype_map.get(x.checkpoint_key) for x in attributes]
+    return variables if stored == [other_type] and variables[0].dtype == "float16" else []
+
+
+_plan_restoring = CheckpointPosition.gather_ops_or_named_saveables
+
+
+def _restore_float16_whole(position: Any) -> Any:
+    """A `_Slice` must name its stored type before it is told which checkpoint it is to read."""
+    variables = tf.executing_eagerly() and _float16_stored_otherwise(position)
+    if not variables:
+        return _plan_restoring(position)
+    (table,) = position.value_tensors().values()  # One side has no shards, so it fits in memory.
+    bounds = list(itertools.accumulate((x.shape[0] for x in variables), initial=0))
+    if table.shape != (shape := (bounds[-1], *variables[0].shape[1:])):
+        raise ValueError(f"{variables[0].path} is {shape} in all, but {table.shape} was stored")
+    for variable, (start, end) in zip(variables, itertools.pairwise(bounds), strict=True):
+        variable.assign(_as_type(table[start:end], tf.float16))
+    return [], {}, [], {}
+
+
+CheckpointPosition.gather_ops_or_named_saveables = _restore_float16_whole
