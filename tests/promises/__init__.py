@@ -1,0 +1,1 @@
+"""What every later release must keep. docs/promises.md says how to add to it."""

@@ -1,0 +1,1 @@
+"""The recorded interface. Run this package to record additions."""
