@@ -1,0 +1,75 @@
+"""What users stored keeps opening: each fixture loads, gives its results, and trains on."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.promises.interface.snapshot import recorded
+from tests.promises.stored import checkpoints, training
+from tests.promises.stored.__main__ import write_generation
+from tests.promises.stored.catalog import FIXTURES, GENERATIONS, checksum, names_used_in
+from tests.promises.stored.fixture import assert_stored_results, write_results
+
+# A generation is never changed or removed. If a test here fails, the fault is in the package.
+CHECKSUMS = {
+    "1": "27ca3e3b22bf41ad83da1b8692496d13725d787e953e0357d1ea77aea50a9106",
+}
+FOLDERS = sorted(x.parent for x in GENERATIONS.glob("*/*/results.json"))
+
+
+def label(folder):
+    return f"{folder.parent.name}-{folder.name}"
+
+
+def test_no_generation_has_changed():
+    assert {x.name: checksum(x) for x in GENERATIONS.iterdir() if x.is_dir()} == CHECKSUMS
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=label)
+# Keras only warns where it drops an optimizer's state.
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+def test_a_fixture_gives_its_stored_results(folder):
+    fixture = FIXTURES[folder.name]
+    assert_stored_results(folder, fixture.observe(fixture.load(folder)))
+
+
+@pytest.mark.parametrize("num_shards", [1, 4])
+@pytest.mark.parametrize("folder", sorted(GENERATIONS.glob("*/sharded_checkpoint")), ids=label)
+def test_a_stored_checkpoint_resumes_under_other_shards(folder, num_shards):
+    model = checkpoints.load_sharded(folder, num_shards)
+    assert_stored_results(folder, training.outputs_and_next_step(model))
+
+
+def test_every_recorded_op_and_keras_name_is_in_a_fixture():
+    promised = {name for name in recorded() if name.startswith(("op ", "keras "))}
+    assert promised - names_used_in(GENERATIONS) == set(), "add a generation that uses these"
+
+
+def test_the_writer_adds_a_generation_and_never_writes_it_again(tmp_path):
+    write_generation(tmp_path / "2", ["quantized_tables"])
+    assert list(tmp_path.glob("2/quantized_tables/checkpoint.*"))
+    before = checksum(tmp_path / "2")
+    with pytest.raises(SystemExit, match="never written again"):
+        write_generation(tmp_path / "2", ["hashed_ids"])
+    assert checksum(tmp_path / "2") == before
+    (tmp_path / "2" / "written_with.txt").write_text("")
+    assert checksum(tmp_path / "2") != before
+
+
+@pytest.mark.parametrize(
+    ("stored", "changed"),
+    [
+        (np.float32([1, 2]), np.float32([1, 2.001])),
+        (np.float32([1, 2]), np.float32([1, np.nan])),
+        (np.float32([1, 2]), np.float32([[1, 2]])),
+        (np.int64([2**62]), np.int64([2**62 + 1])),
+        (np.int64([1]), np.int32([1])),
+        (tf.constant([b"\xff"]), tf.constant([b"\xfe"])),
+        (tf.ragged.constant([[1], []]), tf.ragged.constant([[], [1]])),
+    ],
+)
+def test_a_changed_result_is_noticed(stored, changed, tmp_path):
+    write_results(tmp_path, {"planted": stored})
+    assert_stored_results(tmp_path, {"planted": stored, "added later": changed})
+    with pytest.raises(AssertionError, match="planted"):
+        assert_stored_results(tmp_path, {"planted": changed})
