@@ -3,6 +3,8 @@
 Potentials are dense `[B, T, S]`, and `transition_params` is `[S, S]`.
 """
 
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -11,20 +13,32 @@ from tf_ops import _arguments, _crf, _crf_ops
 from tf_ops._arguments import TensorLike
 
 
-def _whole(x: TensorLike) -> tf.Tensor:
+def _whole(name: str, given: TensorLike) -> tf.Tensor:
     """Addons takes tags and lengths of any numeric type."""
-    return tf.cast(x, tf.int64)
+    x = _arguments.dense(name, _arguments.tensor(name, given, tf.int64))
+    return x if x.dtype.is_integer else tf.cast(x, tf.int64)
 
 
-def _typed_like(potentials: TensorLike, result: tf.Tensor) -> tf.Tensor:
-    dtype = _arguments.tensor("potentials", potentials).dtype
-    return tf.cast(result, dtype) if dtype.is_floating else result
+def _tags(given: TensorLike, shape: Any) -> tf.Tensor:
+    return _arguments.with_hidden_axes(given, _whole("tag_indices", given), shape)
+
+
+def _reals(name: str, given: TensorLike) -> tf.Tensor:
+    """In their own float type, or else in float32."""
+    x = _arguments.dense(name, _arguments.tensor(name, given, tf.float32))
+    return x if x.dtype.is_floating else _arguments.floats(name, x)
+
+
+def _potentials(name: str, given: TensorLike) -> tf.Tensor:
+    return _arguments.with_hidden_axes(given, _reals(name, given), [None] * 3)
 
 
 def crf_filtered_inputs(inputs: TensorLike, tag_bitmap: TensorLike) -> tf.Tensor:
     """`inputs`, with -infinity where `tag_bitmap` is false."""
-    inputs = tf.convert_to_tensor(inputs)
-    return tf.where(tf.cast(tag_bitmap, tf.bool), inputs, tf.constant(-np.inf, inputs.dtype))
+    inputs = _potentials("inputs", inputs)
+    bitmap = _arguments.dense("tag_bitmap", _arguments.tensor("tag_bitmap", tag_bitmap))
+    bitmap = _arguments.with_hidden_axes(tag_bitmap, tf.cast(bitmap, tf.bool), inputs.shape)
+    return tf.where(bitmap, inputs, tf.constant(-np.inf, inputs.dtype))
 
 
 def crf_sequence_score(
@@ -34,15 +48,17 @@ def crf_sequence_score(
     transition_params: TensorLike,
 ) -> tf.Tensor:
     """The sum `[B]` of the potentials and transitions along each row's tags."""
-    checked = _crf_ops.checked_inputs(inputs, transition_params, _whole(sequence_lengths))
-    score = _crf_ops.score_of_tags(*checked, _whole(tag_indices), normalize=False)
-    return _typed_like(inputs, score)
+    inputs, lengths = _potentials("inputs", inputs), _whole("sequence_lengths", sequence_lengths)
+    checked = _crf_ops.checked_inputs(inputs, transition_params, lengths)
+    tags = _tags(tag_indices, inputs.shape[:-1])
+    return tf.cast(_crf_ops.score_of_tags(*checked, tags, normalize=False), inputs.dtype)
 
 
 def crf_unary_score(
     tag_indices: TensorLike, sequence_lengths: TensorLike, inputs: TensorLike
 ) -> tf.Tensor:
     """The potentials' part of `crf_sequence_score`."""
+    inputs = _potentials("inputs", inputs)
     states = tf.shape(inputs)[-1]
     return crf_sequence_score(inputs, tag_indices, sequence_lengths, tf.zeros([states, states]))
 
@@ -51,18 +67,20 @@ def crf_binary_score(
     tag_indices: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike
 ) -> tf.Tensor:
     """The transitions' part of `crf_sequence_score`."""
-    transitions = tf.convert_to_tensor(transition_params)
-    shape = tf.concat([tf.shape(tag_indices), tf.shape(transitions)[:1]], 0)
-    zeros = tf.zeros(shape, transitions.dtype)
-    return crf_sequence_score(zeros, tag_indices, sequence_lengths, transitions)
+    tags, transitions = (
+        _tags(tag_indices, [None] * 2),
+        _reals("transition_params", transition_params),
+    )
+    zeros = tf.zeros(tf.concat([tf.shape(tags), tf.shape(transitions)[:1]], 0), transitions.dtype)
+    return crf_sequence_score(zeros, tags, sequence_lengths, transitions)
 
 
 def crf_log_norm(
     inputs: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike
 ) -> tf.Tensor:
     """`crf.log_partition`."""
-    norm = _crf.log_partition(inputs, transition_params, lengths=_whole(sequence_lengths))
-    return _typed_like(inputs, norm)
+    inputs, lengths = _potentials("inputs", inputs), _whole("sequence_lengths", sequence_lengths)
+    return tf.cast(_crf.log_partition(inputs, transition_params, lengths=lengths), inputs.dtype)
 
 
 def crf_multitag_sequence_score(
@@ -83,30 +101,34 @@ def crf_log_likelihood(
     transition_params: TensorLike = None,
 ) -> tuple[tf.Tensor, TensorLike]:
     """`crf.log_likelihood`, and the transitions: a new variable if none were given."""
-    inputs = tf.convert_to_tensor(inputs)
+    inputs, lengths = _potentials("inputs", inputs), _whole("sequence_lengths", sequence_lengths)
     if transition_params is None:
         initial = keras.initializers.GlorotUniform()((inputs.shape[-1],) * 2)
         transition_params = tf.Variable(initial, name="transitions")
-    likelihood = _crf.log_likelihood(
-        inputs, _whole(tag_indices), transition_params, lengths=_whole(sequence_lengths)
-    )
-    return _typed_like(inputs, likelihood), _typed_like(inputs, transition_params)
+    tags = _tags(tag_indices, inputs.shape[:-1])
+    likelihood = _crf.log_likelihood(inputs, tags, transition_params, lengths=lengths)
+    return tf.cast(likelihood, inputs.dtype), tf.cast(transition_params, inputs.dtype)
 
 
 def crf_decode(
     potentials: TensorLike, transition_params: TensorLike, sequence_length: TensorLike
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The best tags `[B, T]`, zeros past each row's length, and their scores `[B]`."""
-    scores, lengths = _arguments.floats("potentials", potentials), _whole(sequence_length)
+    potentials = _potentials("potentials", potentials)
+    scores, lengths = (
+        _arguments.floats("potentials", potentials),
+        _whole("sequence_length", sequence_length),
+    )
     transitions = _arguments.floats("transition_params", transition_params, scores.dtype)
-    _arguments.check_shape("transition_params", transitions, scores.shape[-1:] + scores.shape[-1:])
+    states = scores.shape[-1] if scores.shape.rank else None
+    _arguments.check_shape("transition_params", transitions, [states or None] * 2)
     # In Addons ties go to the lowest state, so the states are decoded in reverse order.
     tags, score = _crf.decode(
         tf.reverse(scores, [-1]), tf.reverse(transitions, [0, 1]), lengths=lengths
     )
     tags = tf.where(tags < 0, tags, tf.shape(scores)[-1] - 1 - tags)
     tags = tf.where(tf.sequence_mask(lengths, tf.shape(tags)[-1]), tags, 0)
-    return tags, _typed_like(potentials, score)
+    return tags, tf.cast(score, potentials.dtype)
 
 
 def crf_constrained_decode(
@@ -123,5 +145,6 @@ def crf_constrained_decode(
 def viterbi_decode(score: TensorLike, transition_params: TensorLike) -> tuple[list[int], np.number]:
     """`crf_decode` for one sequence `[T, S]`, outside of any graph: a list, and a number."""
     with tf.init_scope():
-        tags, best = crf_decode(score, transition_params, len(score))
+        steps = _arguments.with_hidden_axes(score, _reals("score", score), [None] * 2)
+        tags, best = crf_decode(steps, transition_params, steps.shape[0])
     return tags.numpy().tolist(), best.numpy()

@@ -45,8 +45,17 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
         return value
     untyped = like is not None and not hasattr(value, "dtype")
     hint = like if like is not None and untyped and like.is_floating else None
+    first = _first_item(value)
+    if hint == tf.float32 and getattr(first, "dtype", None) == np.float64:
+        hint = tf.float64
     try:
+        if first is not value and isinstance(first, np.ndarray):
+            value = _stacked(value)
         result = tf.convert_to_tensor(value, dtype_hint=hint)
+        # After an empty first row TensorFlow reads no further, and would drop all other rows.
+        is_empty = isinstance(value, Sequence) and result.shape.num_elements() == 0
+        if is_empty and not _has_shape(value, result.shape.as_list()):
+            raise ValueError("its rows are uneven")
     except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
         refusal = TypeError(f"{name} cannot be made a tensor: {error}")
         if not isinstance(value, Collection):
@@ -54,17 +63,41 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
         try:
             if all(map(tf.is_tensor, value)):
                 return tf.ragged.stack(list(value))
-            return tf.ragged.constant(value, hint)
+            result = tf.ragged.constant(value, hint)
         except (TypeError, ValueError):
             raise refusal from None
-    return tf.zeros(result.shape, like) if untyped and result.shape.num_elements() == 0 else result
+    values = flat_values(result)
+    if untyped and values.shape.num_elements() == 0:
+        return with_flat_values(result, tf.zeros(values.shape, like))
+    return result
 
 
-def empty_lists_shape(given: Any, x: TensorLike, rank: int) -> tf.TensorShape | None:
-    """If `given`, now `x`, is lists with nothing in them, their shape filled up to `rank` axes."""
-    if not isinstance(given, list) or x.shape.num_elements() != 0:
-        return None
-    return (x.shape + [0] * rank)[:rank]
+def _first_item(value: Any) -> Any:
+    """The first number, array or tensor within lists."""
+    while isinstance(value, list | tuple):
+        value = next((x for x in value if not isinstance(x, list | tuple) or x), None)
+    return value
+
+
+def _stacked(lists: Any) -> Any:
+    """Lists of arrays as one array, because TensorFlow takes them only eagerly."""
+    holds_arrays = all(isinstance(x, np.ndarray) for x in tf.nest.flatten(lists))
+    return np.array(lists) if holds_arrays else lists
+
+
+def _has_shape(value: Any, shape: list[int]) -> bool:
+    if not isinstance(value, Sequence):
+        return list(np.shape(value)) == shape
+    return shape[:1] == [len(value)] and all(_has_shape(x, shape[1:]) for x in value)
+
+
+def with_hidden_axes(given: Any, x: TensorLike, shape: Any) -> TensorLike:
+    """Lists with no values do not show their last axes. If `x` was such, adds those of `shape`."""
+    values = flat_values(x)
+    if not isinstance(given, list | tuple) or values.shape.num_elements() != 0:
+        return x
+    hidden = [size or 0 for size in list(shape or [])[rank_of(x) :]]
+    return with_flat_values(x, tf.zeros(values.shape + hidden, x.dtype))
 
 
 def flat_values(x: TensorLike) -> tf.Tensor:
@@ -90,7 +123,21 @@ def integers(name: str, value: TensorLike) -> TensorLike:
     x = tensor(name, value, tf.int64)
     if not x.dtype.is_integer:
         raise TypeError(f"{name} must hold integers, but has dtype {x.dtype.name}")
+    if x.dtype == tf.uint64:
+        return with_flat_values(x, _signed(name, flat_values(x)))
     return x if x.dtype == tf.int32 else cast(x, tf.int64)
+
+
+def _signed(name: str, values: tf.Tensor) -> tf.Tensor:
+    """A plain cast would make the greatest values negative, which often means padding."""
+    from tf_ops._portable import checks  # That package imports this module.
+
+    result = tf.cast(values, tf.int64)
+    return checks.checked(
+        result,
+        result < 0,
+        lambda i: (f"{name} holds ", checks.flat(values)[i], ", which does not fit in int64"),
+    )
 
 
 def wide_type(dtype: tf.DType) -> tf.DType:

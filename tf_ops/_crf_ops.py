@@ -47,9 +47,7 @@ def checked_inputs(
 def score_of_tags(
     scores: TensorLike, inputs: Inputs, tags: TensorLike, normalize: bool, name: str | None = None
 ) -> tf.Tensor:
-    tags = _sequences.flat_like(
-        "tags", _arguments.integers("tags", tags), scores, scores.shape[:-1]
-    )
+    tags = _sequences.for_each_step("tags", tags, _arguments.integers, scores)
     return ops.tf_ops_crf_score(*inputs, [tags], normalize=normalize, name=name)
 
 

@@ -36,7 +36,7 @@ def cross(
     Returns:
         Ragged strings `[B, None]`. The last column varies fastest.
     """
-    return _inputs.ragged(*_join(_columns(inputs), separator, name))
+    return _inputs.ragged(*_join(_columns(inputs, joined=True), separator, name))
 
 
 @op_function
@@ -69,7 +69,7 @@ def sparse_cross(
 ) -> tf.SparseTensor:
     """`cross` as `tf.sparse.cross` has it: dense columns go last, and the result is sparse."""
     separator = _DEFAULT_SEPARATOR if separator is None else separator
-    return _sparse(*_join(_columns(inputs, dense_last=True), separator, name))
+    return _sparse(*_join(_columns(inputs, dense_last=True, joined=True), separator, name))
 
 
 @op_function
@@ -95,7 +95,7 @@ def checked_hash_key(hash_key: int | None) -> int:
     return key - 2**64 if key >= 2**63 else key
 
 
-def _column(name: str, value: TensorLike) -> TensorLike:
+def _column(name: str, value: TensorLike, joined: bool) -> TensorLike:
     x = _arguments.tensor(name, value, tf.string)
     is_dense = isinstance(x, tf.Tensor)
     if _arguments.rank_of(x) != 2:
@@ -108,6 +108,8 @@ def _column(name: str, value: TensorLike) -> TensorLike:
             f"{name} must hold strings or integers, but has dtype {x.dtype.name}; "
             "put floats into buckets first, for example with keras.layers.Discretization"
         )
+    if joined and x.dtype == tf.uint64:  # As int64, the greatest would be written with a sign.
+        return _arguments.with_flat_values(x, tf.as_string(_arguments.flat_values(x)))
     return _arguments.cast(x, tf.int64)
 
 
@@ -118,13 +120,15 @@ def _known_rows(x: TensorLike) -> int | None:
     return x.shape[0] if x.shape.rank else None
 
 
-def _columns(inputs: Sequence[TensorLike], dense_last: bool = False) -> dict[str, Any]:
+def _columns(
+    inputs: Sequence[TensorLike], dense_last: bool = False, joined: bool = False
+) -> dict[str, Any]:
     """The arguments that both ops take."""
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"inputs must be a list of columns, but is a {type(inputs).__name__}")
     if not inputs:
         raise ValueError("inputs must have at least one column, but is empty")
-    columns = {f"inputs[{i}]": _column(f"inputs[{i}]", x) for i, x in enumerate(inputs)}
+    columns = {f"inputs[{i}]": _column(f"inputs[{i}]", x, joined) for i, x in enumerate(inputs)}
     sizes = {name: _known_rows(x) for name, x in columns.items()}
     if len(set(sizes.values()) - {None}) > 1:
         raise ValueError(f"inputs must all have the same number of rows, but have {sizes}")

@@ -118,8 +118,11 @@ def aligned(name: str, x: TensorLike, like_name: str, like: TensorLike) -> tuple
     The check runs when the returned `like` is used. The kernel compares the values' shapes.
     """
     _arguments.check_shape(name, x, like.shape)
-    if isinstance(like, tf.RaggedTensor) and isinstance(x, tf.Tensor | tf.RaggedTensor):
-        x, like = _as_ragged(x, like.ragged_rank), _as_ragged(like, getattr(x, "ragged_rank", 0))
+    if "sparse" not in map(
+        _arguments.layout, (x, like)
+    ):  # Lists are dense if they happen to be even.
+        ragged_rank = max(getattr(y, "ragged_rank", 0) for y in (x, like))
+        x, like = as_ragged(x, ragged_rank), as_ragged(like, ragged_rank)
     _arguments.check_layout(name, x, _arguments.layout(like))
     message = f"{name} must have the layout of {like_name}, but {name}"
     if isinstance(like, tf.RaggedTensor):
@@ -135,10 +138,10 @@ def aligned(name: str, x: TensorLike, like_name: str, like: TensorLike) -> tuple
 
 def outer_splits(x: TensorLike, rank: int) -> tuple[tf.Tensor, ...]:
     """The nested row splits of the first `rank` axes of a dense or ragged tensor."""
-    return _as_ragged(x, rank - 1).nested_row_splits[: rank - 1]
+    return as_ragged(x, rank - 1).nested_row_splits[: rank - 1]
 
 
-def _as_ragged(x: TensorLike, least_ragged_rank: int) -> tf.RaggedTensor:
+def as_ragged(x: TensorLike, least_ragged_rank: int) -> tf.RaggedTensor:
     missing = least_ragged_rank - getattr(x, "ragged_rank", 0)
     if missing <= 0:
         return x

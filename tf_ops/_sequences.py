@@ -1,5 +1,6 @@
 """The arguments that the decoders and the CRF share: scores, and what limits the paths."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,7 @@ _EXTRA_STATES = {"yes": (1,), "no": (0,), "by_shape": (0, 1)}
 
 
 def checked_scores(given: TensorLike) -> TensorLike:
-    scores = _arguments.floats("scores", given)
-    empty = _arguments.empty_lists_shape(given, scores, 3)
-    if empty is not None:
-        return tf.zeros(empty, scores.dtype)
+    scores = _arguments.with_hidden_axes(given, _arguments.floats("scores", given), [None] * 3)
     _arguments.check_layout("scores", scores, "dense", "ragged")
     _arguments.check_rank("scores", scores, 2, 3)
     if isinstance(scores, tf.RaggedTensor):
@@ -39,19 +37,19 @@ def lengths(name: str, given: TensorLike, scores: TensorLike) -> list[tf.Tensor]
 def mask(given: TensorLike, scores: TensorLike) -> list[tf.Tensor]:
     if given is None:
         return []
-    return [flat_like("mask", _arguments.booleans("mask", given), scores, scores.shape[:-1])]
+    return [for_each_step("mask", given, _arguments.booleans, scores)]
 
 
 def allowed_tags(given: TensorLike, scores: TensorLike) -> list[tf.Tensor]:
     if given is None:
         return []
     allowed = _arguments.booleans("allowed_tags", given)
-    empty = _arguments.empty_lists_shape(given, allowed, 3)
-    if empty is not None:
-        allowed = tf.zeros(empty, tf.bool)
+    if scores.shape.rank and scores.shape[-1] == 0:  # Empty lists, which do not show their states.
+        return [tf.zeros_like(_arguments.flat_values(scores), tf.bool)]
+    allowed = _arguments.with_hidden_axes(given, allowed, scores.shape)
     if isinstance(allowed, tf.RaggedTensor):
         allowed = _inputs.with_dense_last_axis("allowed_tags", _inputs.with_known_rank(allowed, 3))
-    return [flat_like("allowed_tags", allowed, scores, scores.shape)]
+    return [_flat_like("allowed_tags", allowed, scores, scores.shape)]
 
 
 def allowed_transitions(
@@ -63,14 +61,28 @@ def allowed_transitions(
     return [checked_matrix("allowed_transitions", allowed, scores, start_and_end)]
 
 
-def flat_like(name: str, x: TensorLike, scores: TensorLike, shape: tf.TensorShape) -> tf.Tensor:
+def for_each_step(
+    name: str, given: TensorLike, convert: Callable[[str, Any], TensorLike], scores: TensorLike
+) -> tf.Tensor:
+    """The flat values of an argument that has one for each step of `scores`."""
+    shape = scores.shape[:-1]
+    x = _arguments.with_hidden_axes(given, convert(name, given), shape)
+    return _flat_like(name, x, scores, shape)
+
+
+def _flat_like(name: str, x: TensorLike, scores: TensorLike, shape: tf.TensorShape) -> tf.Tensor:
     """The flat values of `x`, which must have `shape` and the rows of `scores`."""
-    _arguments.check_layout(name, x, _arguments.layout(scores))
+    _arguments.check_layout(name, x, "dense", "ragged")
     _arguments.check_shape(name, x, shape)
-    if not isinstance(x, tf.RaggedTensor):
+    if "ragged" not in map(_arguments.layout, (x, scores)):
         return x
+    # One of the two may be dense, as lists are if they happen to be even.
+    rows, score_rows = (_inputs.as_ragged(y, 1) for y in (x, scores))
     message = f"{name} must have the layout of scores, but {name}.row_splits"
-    return _inputs.match(message, x.row_splits, scores.row_splits, x.flat_values)
+    values = _inputs.match(message, rows.row_splits, score_rows.row_splits, rows.flat_values)
+    if isinstance(scores, tf.RaggedTensor):
+        return values
+    return tf.reshape(values, tf.concat([tf.shape(scores)[:2], tf.shape(values)[1:]], 0))
 
 
 def checked_matrix(

@@ -118,12 +118,19 @@ def split_merge_tokenize(
     return _tokenize(strings, "labels", labels, negative_merges=True, **options)
 
 
+def _labels(name: str, given: TensorLike) -> TensorLike:
+    x = _arguments.tensor(name, given, tf.int64)
+    if x.dtype == tf.uint64:  # All but 0 merge, also those that int64 cannot hold.
+        x = _arguments.cast(_arguments.cast(x, tf.bool), tf.int32)
+    return _arguments.integers(name, x)
+
+
 def _decisions(kind: str, given: TensorLike, strings: TensorLike) -> TensorLike:
-    x = (_arguments.floats if kind == "logits" else _arguments.integers)(kind, given)
+    x = (_arguments.floats if kind == "logits" else _labels)(kind, given)
     _arguments.check_layout(kind, x, "dense", "ragged")
-    empty = _arguments.empty_lists_shape(given, x, (strings.shape.rank or 0) + 1)
-    if empty is not None:
-        return tf.zeros(empty + [2] * (kind == "logits"), x.dtype)
+    if isinstance(given, list | tuple):  # Working out a ragged shape is slow.
+        shape = [*(strings.shape or []), None] + [2] * (kind == "logits")
+        x = _arguments.with_hidden_axes(given, x, shape)
     if kind == "labels":
         return x
     x = _inputs.with_dense_last_axis(kind, x, width=2)

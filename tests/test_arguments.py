@@ -1,0 +1,73 @@
+"""Python's lists, which carry neither a type nor a layout, and integers past those of int64."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_ops
+from tests.helpers import ragged, raises, refuses, to_lists
+from tf_ops import addons, crf
+
+TABLE = np.float32([[1], [10]])
+TRANSITIONS = np.zeros((2, 2), np.float32)
+GREATEST = 2**64 - 1
+
+
+@pytest.mark.parametrize("rows", [[[], [1]], ((), (1,)), [np.int64([]), np.int64([1])]])
+def test_rows_after_an_empty_first_one_are_kept(rows):
+    assert to_lists(tf_ops.embedding_bag(TABLE, rows)) == [[[0], [10]]]
+    assert to_lists(tf_ops.embedding_bag(TABLE, ragged([[], [1]]), rows)) == [[[0], [10]]]
+    assert tf_ops.cross([rows, ["a", "b"]]).to_list() == [[], [b"1_X_b"]]
+    assert to_lists(tf_ops.unique(rows)) == [[1], [[], [0]]]
+    assert tf_ops.tokenize_from_labels(["", "a"], rows).tokens.to_list() == [[], [b"a"]]
+    assert tf_ops.tagging.spans(rows, ["O", "B"]).ends.to_list() == [[], [1]]
+    assert crf.decode([[], [[1, 0]]], TRANSITIONS, mask=rows).tags.to_list() == [[], [0]]
+
+
+def test_uneven_lists_are_not_taken_for_an_empty_matrix():
+    with raises(TypeError, "allowed_transitions must be dense, but is ragged"):
+        crf.decode([[[1, 0]]], TRANSITIONS, allowed_transitions=[[], [1, 0]])
+
+
+def test_lists_that_happen_to_be_even_go_with_ragged_tensors():
+    ones, scores = [[1], [1]], [[[-np.inf, 0.0]]] * 2
+    assert to_lists(tf_ops.embedding_bag(TABLE, ones, ragged([[2], [3]]))) == [[[20], [30]]]
+    assert to_lists(tf_ops.unique_with_counts(ones, counts=ragged([[2], [3]])).count) == [[5]]
+    for arguments in [(scores, ragged(ones)), (ragged(scores, tf.float32), ones)]:
+        assert to_lists(crf.log_likelihood(*arguments, TRANSITIONS)) == [[0, 0]]
+    with refuses("tags must have the layout of scores, but tags.row_splits[1] = 0, not 1"):
+        crf.log_likelihood(scores, [[], [1, 1]], TRANSITIONS)
+
+
+def test_lists_without_values_fit_any_last_axes():
+    none, scores = [[], []], tf.zeros([2, 0, 2])
+    for given, allowed in [(scores, none), (none, scores > 0)]:
+        assert to_lists(crf.log_partition(given, TRANSITIONS, allowed_tags=allowed)) == [[0, 0]]
+    assert to_lists(crf.log_likelihood([], [], TRANSITIONS)) == [[]]
+    assert to_lists(addons.crf_decode(none, TRANSITIONS, [0, 0])) == [none, [0, 0]]
+    found = tf_ops.tokenize_from_logits([["", ""], [""]], [none, [[]]])
+    assert found.tokens.to_list() == [none, [[]]]
+    with raises(ValueError, "logits must end in an axis of 2"):
+        tf_ops.tokenize_from_logits(["a"], [[[]]])
+
+
+def test_lists_of_arrays_keep_float64_and_stay_dense_in_a_graph():
+    rows = [np.float64([[1 + 2**-40, 1]]), np.zeros((0, 2))]
+    assert to_lists(crf.decode(rows, TRANSITIONS)) == [[[0], []], [1 + 2**-40, 0]]
+    pool = tf.function(lambda: tf_ops.embedding_bag(list(TABLE), [0, 1]))
+    assert to_lists(pool()) == [[11]]
+
+
+def test_addons_takes_whole_numbers_and_variables():
+    assert to_lists(addons.crf_filtered_inputs([[[1, 2]]], [[[1, 0]]])) == [[[[1, -np.inf]]]]
+    assert addons.viterbi_decode(tf.Variable([[1, 2]]), TRANSITIONS) == ([1], 2)
+
+
+def test_the_greatest_uint64_does_not_become_negative():
+    rows = np.uint64([[0, GREATEST]])
+    assert tf_ops.cross([rows]).to_list() == [[b"0", b"%d" % GREATEST]]
+    assert tf_ops.tokenize_from_labels(["ab"], rows).tokens.to_list() == [[b"ab"]]
+    with refuses(f"ids holds {GREATEST}, which does not fit in int64"):
+        tf_ops.embedding_bag(TABLE, rows, padding_id=-1)
+    with refuses(f"tags holds {GREATEST}, which does not fit in int64"):
+        tf_ops.tagging.spans(rows, ["O"])
