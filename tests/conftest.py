@@ -6,12 +6,19 @@ from unittest import mock
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import HealthCheck, settings
 
 import tf_ops
 from tests.stock_run import LEFT_OUT, SLOW
 
 # test_machines.py runs the kernel tests again with other values.
 tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("TEST_THREADS", 0)))
+
+# For tests/properties. Nothing depends on the machine's speed or on earlier runs.
+_UNTIMED = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile("quick", _UNTIMED, max_examples=40, derandomize=True)
+settings.register_profile("long", _UNTIMED, max_examples=300, derandomize=False, print_blob=True)
+settings.load_profile("quick")
 
 
 @pytest.fixture
@@ -36,10 +43,10 @@ def pytest_collection_modifyitems(config, items):
     if config.option.portable:
         names.update(*LEFT_OUT.values(), SLOW if config.option.sample else [])
     kept = []
-    for key, cases in itertools.groupby(items, lambda item: (item.path.name, item.originalname)):
-        cases = list(cases) if names.isdisjoint(key) else []
+    for (path, name), cases in itertools.groupby(items, lambda x: (x.path, x.originalname)):
+        cases = list(cases) if names.isdisjoint((path.parent.name, path.name, name)) else []
         count = min(config.option.sample or len(cases), len(cases))
-        kept += sorted(random.Random(key[1]).sample(cases, count), key=cases.index)
+        kept += sorted(random.Random(name).sample(cases, count), key=cases.index)
     config.hook.pytest_deselected(items=list(set(items) - set(kept)))
     items[:] = kept
 

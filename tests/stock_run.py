@@ -1,4 +1,4 @@
-"""What `pytest --portable` leaves out, and why. A name is a test's or its file's."""
+"""What `pytest --portable` leaves out, and why. A name is a test's, its file's or its folder's."""
 
 LEFT_OUT = {
     "they call the kernels by name, or look for them in a graph": [
@@ -46,6 +46,7 @@ LEFT_OUT = {
 
 # Left out only where `--sample` is given too. Stock ops are slow to trace, and slow eagerly.
 SLOW = [
+    "properties",
     "test_a_confident_likelihood_keeps_its_precision",
     "test_a_fault_is_found_at_every_offset",
     "test_a_large_batch_with_uneven_lengths",

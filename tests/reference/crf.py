@@ -41,3 +41,21 @@ def forward_backward(scores, matrix):
         links[:-1, :-1] += np.exp(before[:, None] + inner + after - log_sum)
     links[-1, :-1], links[:-1, -1] = marginals[0], marginals[-1]
     return log_sum, marginals, links
+
+
+def uses(path, states):
+    """How often a path takes each state at each step, and each transition."""
+    whole, links = [states, *path, states], np.zeros((states + 1, states + 1))
+    if len(path):
+        np.add.at(links, (whole[:-1], whole[1:]), 1)
+    return np.eye(states)[list(path)], links
+
+
+def expectations(scores, matrix):
+    """`forward_backward`, for a row with no steps or no legal path too."""
+    nothing = np.zeros(scores.shape), np.zeros(matrix.shape)
+    if len(scores) == 0:
+        return 0.0, *nothing
+    with np.errstate(invalid="ignore"):
+        log_sum, *expected = forward_backward(scores, matrix)
+    return log_sum, *(nothing if log_sum == -np.inf else expected)

@@ -15,8 +15,7 @@ def pool(table, bags, weights=None, combiner="sum", padding_id=None):
             continue
         w = np.array([1.0 if weights is None else weights[b][i] for i in kept], np.float64)
         divisor = {"sum": 1, "mean": w.sum(), "sqrtn": np.sqrt((w * w).sum())}[combiner]
-        if divisor != 0:
-            out[b] = w @ rows / divisor
+        out[b] = w @ rows / divisor if divisor != 0 else w @ rows * 0  # A NaN stays.
     return out
 
 
@@ -42,3 +41,23 @@ def unpack(data, dim, bits):
 def dequantize(table):
     codes, scales, offsets = unpack(table.data.numpy(), table.dim, table.bits)
     return codes * scales + offsets
+
+
+def pool_gradients(table, bags, weights, combiner, padding_id, cotangent):
+    """The gradients of `sum(pool(...) * cotangent)`: for the table, and for the flat weights."""
+    table = np.asarray(table, np.float64)
+    pooled = pool(table, bags, weights, combiner, padding_id)
+    for_table, for_weights = np.zeros_like(table), []
+    for b, bag in enumerate(bags):
+        kept = np.array([id_ != padding_id for id_ in bag], bool)
+        ids, for_bag = np.array(bag, np.int64)[kept], np.zeros(len(bag))
+        w = np.ones(len(ids)) if weights is None else np.array(weights[b], np.float64)[kept]
+        divisor = {"mean": w.sum(), "sqrtn": np.sqrt(w @ w)}.get(combiner, 1)
+        if combiner == "max" and len(ids):
+            for_table[ids[table[ids].argmax(axis=0)], range(table.shape[1])] += cotangent[b]
+        elif combiner != "max" and divisor != 0:
+            np.add.at(for_table, ids, np.outer(w, cotangent[b]) / divisor)
+            slope = {"sum": 0 * w, "mean": 1 + 0 * w, "sqrtn": w / divisor}[combiner]
+            for_bag[kept] = (table[ids] - np.outer(slope, pooled[b])) @ cotangent[b] / divisor
+        for_weights.extend(for_bag)
+    return for_table, np.array(for_weights)

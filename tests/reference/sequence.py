@@ -1,4 +1,7 @@
-"""Decoders for one sequence, in log space. Matrices are [S + 1, S + 1], with -inf for forbidden."""
+"""Decoders for one sequence. Matrices are [S + 1, S + 1], with -inf for forbidden.
+
+They work in log space, or in product space with `join=times` and a matrix whose `neutral` is 1.
+"""
 
 import functools
 import itertools
@@ -6,8 +9,14 @@ import itertools
 import numpy as np
 
 
-def fold(states, allowed=None, weights=None):
-    matrix = np.zeros((states + 1, states + 1))
+def times(a, b):
+    """Zero is a legal product, so what is forbidden stays apart from it."""
+    with np.errstate(invalid="ignore"):
+        return np.where((a == -np.inf) | (b == -np.inf), -np.inf, a * b)
+
+
+def fold(states, allowed=None, weights=None, neutral=0.0):
+    matrix = np.full((states + 1, states + 1), neutral)
     if weights is not None:
         matrix[: len(weights), : len(weights)] = weights
     if allowed is not None:
@@ -32,16 +41,16 @@ def by_enumeration(scores, matrix):
     return list(best) if total(best) > -np.inf else [-1] * steps
 
 
-def viterbi(scores, matrix):
+def viterbi(scores, matrix, join=np.add):
     if len(scores) == 0:
         return []
-    best, pointers = matrix[-1, :-1] + scores[0], []
+    best, pointers = join(matrix[-1, :-1], scores[0]), []
     for step in scores[1:]:
-        candidates = best[:, None] + matrix[:-1, :-1]
+        candidates = join(best[:, None], matrix[:-1, :-1])
         pointers.append(_last_argmax(candidates))
-        best = candidates.max(axis=0) + step
-    best = best + matrix[:-1, -1]
-    if best.max() == -np.inf:
+        best = join(candidates.max(axis=0), step)
+    best = join(best, matrix[:-1, -1])
+    if best.max() == -np.inf or np.isnan(scores).any():
         return [-1] * len(scores)
     path = [_last_argmax(best)]
     for pointer in reversed(pointers):
@@ -49,13 +58,13 @@ def viterbi(scores, matrix):
     return [int(state) for state in reversed(path)]
 
 
-def greedy(scores, matrix):
+def greedy(scores, matrix, join=np.add):
     path = []
     for t, step in enumerate(scores):
-        values = step + matrix[path[-1] if path else -1, :-1]
+        values = join(step, matrix[path[-1] if path else -1, :-1])
         if t == len(scores) - 1:
-            values = values + matrix[:-1, -1]
-        if values.max() == -np.inf:
+            values = join(values, matrix[:-1, -1])
+        if values.max() == -np.inf or np.isnan(step).any():
             break
         path.append(int(_last_argmax(values)))
     return path + [-1] * (len(scores) - len(path))

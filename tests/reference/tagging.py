@@ -1,0 +1,34 @@
+"""Tag schemes, as patterns over the prefixes of a span."""
+
+import itertools
+import re
+
+import numpy as np
+
+PATTERNS = {"BIO": "BI*", "BIOES": "S|BI*E", "BILOU": "U|BI*L", "BMES": "S|BM*E"}
+
+
+def prefixes(scheme):
+    return sorted(set(filter(str.isalpha, PATTERNS[scheme])))
+
+
+def spans(tags, labels, scheme):
+    """(start, end, type) for each longest stretch of one type that fits the pattern."""
+    steps = [(t, *labels[tag].partition("-")[::2]) for t, tag in enumerate(tags) if tag >= 0]
+    found = []
+    for kind, run in itertools.groupby(steps, lambda step: step[2]):
+        places, letters, _ = zip(*run, strict=True)
+        for match in re.finditer(PATTERNS[scheme], "".join(letters)):
+            found.append((places[match.start()], places[match.end() - 1] + 1, kind))
+    return found
+
+
+def allowed_transitions(labels, scheme):
+    """The neighbours in all rows of two well-formed pieces, each an O or a short span."""
+    letters = (x for n in range(1, 5) for x in itertools.product(prefixes(scheme), repeat=n))
+    shapes = [x for x in letters if re.fullmatch(PATTERNS[scheme], "".join(x))]
+    suffixes = {label[1:] for label in labels}
+    pieces = [["O"], *([letter + suffix for letter in x] for x in shapes for suffix in suffixes)]
+    rows = ([None, *a, *b, None] for a, b in itertools.product(pieces, repeat=2))
+    neighbours = {pair for row in rows for pair in itertools.pairwise(row)}
+    return np.array([[(a, b) in neighbours for b in [*labels, None]] for a in [*labels, None]])
