@@ -5,14 +5,16 @@ import pytest
 import tensorflow as tf
 
 from tests.promises.interface.snapshot import recorded
-from tests.promises.stored import checkpoints, training
+from tests.promises.stored import checkpoints, keras_files, training
 from tests.promises.stored.__main__ import write_generation
 from tests.promises.stored.catalog import FIXTURES, GENERATIONS, checksum, names_used_in
 from tests.promises.stored.fixture import assert_stored_results, write_results
+from tf_ops.layers import GroupedEmbeddingBag
 
 # A generation is never changed or removed. If a test here fails, the fault is in the package.
 CHECKSUMS = {
     "1": "27ca3e3b22bf41ad83da1b8692496d13725d787e953e0357d1ea77aea50a9106",
+    "2": "22b144dff28fa2f34d770ef6fc8d59743ebbe76b30b56df5d7b771a17685a302",
 }
 FOLDERS = sorted(x.parent for x in GENERATIONS.glob("*/*/results.json"))
 
@@ -38,6 +40,31 @@ def test_a_fixture_gives_its_stored_results(folder):
 def test_a_stored_checkpoint_resumes_under_other_shards(folder, num_shards):
     model = checkpoints.load_sharded(folder, num_shards)
     assert_stored_results(folder, training.outputs_and_next_step(model))
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("2/sharded_checkpoint", lambda: checkpoints.sharded_model(2)),
+        ("1/tagger_checkpoint", keras_files.tagger),
+    ],
+)
+def test_layers_find_their_stored_weights_without_the_optimizer(name, make):
+    # A built optimizer is a second path to each weight, and would hide the loss of the first.
+    status = tf.train.Checkpoint(saved=make()).read(str(GENERATIONS / name / "checkpoint"))
+    status.expect_partial().assert_existing_objects_matched()
+
+
+def test_a_checkpoint_of_a_grouped_bag_alone_holds_its_tables(tmp_path):
+    def layer():
+        return GroupedEmbeddingBag({"a/b": {"input_dim": 4, "output_dim": 2}}, {})
+
+    saved, restored = layer(), layer()
+    saved.build()
+    path = tf.train.Checkpoint(layer=saved).write(tmp_path / "checkpoint")
+    tf.train.Checkpoint(layer=restored).read(path)
+    restored.build()
+    np.testing.assert_array_equal(restored.get_weights(), saved.get_weights())
 
 
 def test_every_recorded_op_and_keras_name_is_in_a_fixture():

@@ -67,6 +67,12 @@ class GroupedEmbeddingBag(OpLayer):
         """The layer that holds each table: `layer.tables["items"].embeddings`."""
         return MappingProxyType(dict(zip(self._table_names, self._bags, strict=True)))
 
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = super()._trackable_children(save_type, **kwargs)
+        if save_type == "checkpoint":  # Keras leaves lists of layers out of these.
+            children |= {f"table_{name}": bag for name, bag in self.tables.items()}
+        return children
+
     def build(self, ids_shape: Any = None) -> None:
         for bag in self._bags:
             bag.build()

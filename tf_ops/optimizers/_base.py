@@ -14,7 +14,7 @@ import tensorflow as tf
 from tf_ops import _arguments, _internals
 from tf_ops._library import ops
 from tf_ops._shards import place_of
-from tf_ops.optimizers._checkpoints import track_slot, with_whole_arrays
+from tf_ops.optimizers._checkpoints import track_slot, track_trained, with_whole_arrays
 from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
 
 for _op in ("TfOpsSumRows", "TfOpsUpdateRows"):
@@ -119,6 +119,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
 
     def build(self, variables: Any) -> None:
         super().build(variables)
+        track_trained(self)
         # Keras reads the count and then assigns it, so workers would lose each other's steps.
         self._iterations.assign_add = backing(self._iterations).assign_add
 

@@ -56,7 +56,20 @@ def track_slot(optimizer: Any, slot: Any, variable: Any, name: str | None) -> No
         slots = optimizer.__dict__.setdefault("_sharded_slots", {})
         shards = slots.setdefault((place.shards, name), Shards(place.shards.bounds))
         shards.put(place.position, slot)
-    listed = _stand_in(optimizer, "_variables", optimizer._variables)
+    _restore_deferred(_stand_in(optimizer, "_variables", optimizer._variables))
+
+
+def track_trained(optimizer: Any) -> None:
+    """Restores what a checkpoint, read before `build`, holds only among the trained variables.
+
+    Those of early releases hold the tables of a `GroupedEmbeddingBag` nowhere else.
+    """
+    if listed := optimizer.__dict__.get("_stand_ins", {}).get("_trainable_variables"):
+        listed.items = optimizer._trainable_variables
+        _restore_deferred(listed)
+
+
+def _restore_deferred(listed: _WholeArrays) -> None:
     listed._maybe_initialize_trackable()
     if listed._deferred_dependencies:
         for position, array in listed._trackable_children().items():

@@ -16,13 +16,14 @@ def _write(folder, saved):
 
 
 def _read(folder, fresh):
+    status = tf.train.Checkpoint(saved=fresh).read(str(folder / "checkpoint"))
     if isinstance(fresh, keras.Model):
         fresh.optimizer.build(fresh.trainable_variables)
-    tf.train.Checkpoint(saved=fresh).read(str(folder / "checkpoint")).assert_consumed()
+    status.assert_consumed()
     return fresh
 
 
-def _sharded_model(num_shards):
+def sharded_model(num_shards):
     x = keras_inputs("ids")
     table = {"input_dim": 10, "output_dim": 2}
     grouped = layers.GroupedEmbeddingBag({"t": table | {"num_shards": num_shards}}, {"ids": "t"})
@@ -38,13 +39,13 @@ def _sharded_model(num_shards):
 
 
 def _save_sharded(folder):
-    model = training.fill(_sharded_model(3))
+    model = training.fill(sharded_model(3))
     training.step(model)
     return _write(folder, model)
 
 
 def load_sharded(folder, num_shards=3):
-    return _read(folder, _sharded_model(num_shards))
+    return _read(folder, sharded_model(num_shards))
 
 
 def _quantized(rows):
