@@ -1,6 +1,7 @@
 """Describes the command lines of the examples and benchmarks."""
 
 import argparse
+import contextlib
 import importlib
 import sys
 from unittest import mock
@@ -26,6 +27,7 @@ def parsers():
         with (
             mock.patch.object(sys, "path", [*sys.path, str(ROOT / "examples")]),
             mock.patch.object(argparse.ArgumentParser, "parse_args", _stop),
+            contextlib.redirect_stdout(None),
         ):
             try:
                 importlib.import_module(f"{path.parent.name}.{path.stem}").main()
