@@ -35,12 +35,20 @@ def read(path: str) -> Sentences:
     blocks = [list(x) for filled, x in itertools.groupby(lines, lambda x: bool(x[1])) if filled]
     if not blocks:
         raise SystemExit(f"{path}: found no words")
-    numbered = all(len(block[0][1]) > 2 and block[0][1][0] == "1" for block in blocks)
+    # By majority, so that one damaged line cannot turn every number into a word.
+    rows = [fields for block in blocks for _, fields in block]
+    numbered = 2 * sum(len(fields) > 2 and fields[0].isdigit() for fields in rows) > len(rows)
 
     sentences = []
     for block in blocks:
-        words, tags = [], ["O"]
+        words: list[str] = []
+        tags = ["O"]
         for number, fields in block:
+            if numbered and fields[0] != str(len(words) + 1):
+                raise SystemExit(
+                    f"{path}:{number}: expected word {len(words) + 1} of a sentence, found "
+                    f"{fields}; an empty line goes after each sentence, and nowhere within one"
+                )
             pair = fields[1:3] if numbered else fields[:1] + fields[1:][-1:]
             if len(pair) < 2 or not pair[0] or not TAG.fullmatch(pair[1]):
                 raise SystemExit(f"{path}:{number}: expected a word and a BIO tag, found {fields}")

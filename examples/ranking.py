@@ -12,6 +12,7 @@ import tf_ops
 from tf_ops.layers import FeatureCross, GroupedEmbeddingBag, Unique
 
 WIDTH = 8
+WHOLE = ("[0-9]+", "a whole number")
 
 
 @dataclass
@@ -44,11 +45,14 @@ def adult(train_path: str, test_path: str) -> Task:
     names += ["family", "race", "sex", "gain", "loss", "hours", "country", "income"]
 
     def read(path: str) -> pd.DataFrame:
-        people = pd.read_csv(path, names=names, skipinitialspace=True, comment="|", dtype=str)
-        people = check_complete(people, path).map(str.strip)
+        options = {"skipinitialspace": True, "comment": "|", "dtype": str, "index_col": False}
+        people = complete_records(pd.read_csv(path, names=names, **options), path, ",")
+        check_values(
+            people, path, age=WHOLE, hours=WHOLE, income=(r"(<=|>)50K\.?", "<=50K or >50K")
+        )
         people["label"] = people.pop("income").str.startswith(">")
         for field in ("age", "hours"):
-            people[field] = (pd.to_numeric(people[field]).astype(int) // 5 * 5).astype(str)
+            people[field] = (people[field].astype(int) // 5 * 5).astype(str)
         return people.drop(columns=["sampling_weight", "school_years"])
 
     crosses = [("education", "job"), ("age", "marital"), ("hours", "job")]
@@ -57,10 +61,16 @@ def adult(train_path: str, test_path: str) -> Task:
 
 def movietweetings(ratings_path: str, movies_path: str) -> Task:
     """MovieTweetings: is a rating 8 or more? The last fifth by time is the test set."""
-    options = {"sep": "::", "engine": "python", "dtype": str, "encoding": "utf-8-sig"}
+    options: dict = {"sep": "::", "engine": "python", "dtype": str, "encoding": "utf-8-sig"}
+    options["index_col"] = False  # Or one field too many would shift all the others.
     ratings = pd.read_csv(ratings_path, names=["user", "movie", "rating", "time"], **options)
     movies = pd.read_csv(movies_path, names=["movie", "title", "genres"], **options)
-    ratings = check_complete(ratings, ratings_path).astype({"rating": int, "time": int})
+    ratings = complete_records(ratings, ratings_path, "::")
+    check_values(ratings, ratings_path, rating=WHOLE, time=WHOLE)
+    ratings = ratings.astype({"rating": int, "time": int})
+    movies = complete_records(movies.fillna({"genres": ""}), movies_path, "::")
+    if not ratings["movie"].isin(movies["movie"]).any():
+        raise SystemExit(f"{movies_path}: lists none of the movies in {ratings_path}")
     table = ratings.merge(movies, "left", on="movie").sort_values("time", kind="stable")
     table["label"] = table["rating"] >= 8
     table["year"] = table["title"].str.extract(r"\((\d{4})\)")
@@ -69,13 +79,27 @@ def movietweetings(ratings_path: str, movies_path: str) -> Task:
     return Task(table[:cut], table[cut:], [("genres", "year")])
 
 
-def check_complete(table: pd.DataFrame, path: str) -> pd.DataFrame:
+def complete_records(table: pd.DataFrame, path: str, separator: str) -> pd.DataFrame:
+    """Without the spaces around fields, and without rows of nothing but separators."""
+    table = table.dropna(how="all")
     if table.empty:
         raise SystemExit(f"{path}: there are no records")
     incomplete = table[table.isna().any(axis=1)]
     if len(incomplete):
-        raise SystemExit(f"{path}: a record lacks fields: {incomplete.iloc[0].to_dict()}")
-    return table
+        raise SystemExit(
+            f'{path}: expected {table.shape[1]} fields with "{separator}" between them, '
+            f"but a record lacks fields: {incomplete.iloc[0].to_dict()}"
+        )
+    return table.map(str.strip)
+
+
+def check_values(table: pd.DataFrame, path: str, **fields: tuple[str, str]) -> None:
+    """Each field comes with a pattern, and with what that means in words."""
+    for field, (pattern, meaning) in fields.items():
+        wrong = table[field][~table[field].str.fullmatch(pattern)]
+        if len(wrong):
+            place = f"{path}, record {wrong.index[0] + 1}"
+            raise SystemExit(f"{place}: {field} must be {meaning}, but is {wrong.iloc[0]!r}")
 
 
 def features(table: pd.DataFrame) -> dict[str, tf.RaggedTensor]:

@@ -1,5 +1,7 @@
 import gzip
+import itertools
 import re
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -76,16 +78,27 @@ def test_entities_are_learnt_and_exported(tmp_path):
     assert to_lists(spans) == [[[2], [0], []], [[4], [1], []], [[b"LOC"], [b"PER"], []]]
 
 
-@pytest.fixture(params=["plain", "windows", "gzip"])
-def saved(request, tmp_path):
-    def save(name, text):
-        if request.param == "windows":
-            text = "\ufeff" + text.replace("\n", "\r\n") + "\r\n"
-        path = tmp_path / (f"{name}.gz" if request.param == "gzip" else name)
-        path.write_bytes((gzip.compress if request.param == "gzip" else bytes)(text.encode()))
-        return str(path)
+WAYS_TO_SAVE = {
+    "as it is": lambda text: text,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n",
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "no last line end": lambda text: text.rstrip("\n"),
+    "blank lines": lambda text: "\n" + text.replace("\n\n", "\n\n \n\n") + "\n \n\n",
+    "marked, then blank": lambda text: "\ufeff\n" + text,
+    "trailing spaces": lambda text: text.replace("\n", " \n"),
+}
 
-    return save
+
+def save(folder, name, text):
+    path = folder / name
+    path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)(text.encode()))
+    return str(path)
+
+
+@pytest.fixture(params=itertools.product(WAYS_TO_SAVE, ["", ".gz"]), ids="".join)
+def saved(request, tmp_path):
+    way, suffix = request.param
+    return lambda name, text: save(tmp_path, name + suffix, WAYS_TO_SAVE[way](text))
 
 
 def test_the_readers_take_files_as_people_save_them(saved):
@@ -107,13 +120,55 @@ def test_the_readers_take_files_as_people_save_them(saved):
     ]
 
 
-def test_the_readers_refuse_other_files(saved):
-    with raises(SystemExit, "a record lacks fields"):
-        ranking.adult(saved("a", PERSON.replace(",", ";")), saved("b", PERSON))
-    with raises(SystemExit, "a number, a tab and a word, but found ['plain text', '']"):
-        segmentation.universal_ner(saved("words", SENTENCES + "plain text\n"))
-    with raises(SystemExit, ":2: expected a word and a BIO tag, found ['York', 'E-LOC']"):
-        entities.read(saved("words", "New B-LOC\nYork E-LOC\n"))
+def adult(path):
+    return ranking.adult(path, path)
+
+
+def with_ratings(path):
+    return ranking.movietweetings(save(Path(path).parent, "ratings", "1::007::8::2\n"), path)
+
+
+def with_movies(path):
+    return ranking.movietweetings(path, save(Path(path).parent, "movies", "007::A (1999)::B\n"))
+
+
+def test_a_spreadsheet_may_add_empty_cells(tmp_path):
+    padded = save(tmp_path, "padded", PERSON.replace("\n", ",\n") + "," * 15 + "\n")
+    assert adult(padded).train.equals(adult(save(tmp_path, "plain", PERSON)).train)
+
+
+@pytest.mark.filterwarnings("ignore::pandas.errors.ParserWarning")
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (adult, "", "there are no records"),
+        (adult, PERSON.replace(",", ";"), 'expected 15 fields with "," between them'),
+        (adult, PERSON + "about " + PERSON, "record 2: age must be a whole number, but is 'about"),
+        (adult, "0, " + PERSON, "record 1: income must be <=50K or >50K, but is 'Cuba'"),
+        (adult, PERSON.replace(">50K.", "1"), "income must be <=50K or >50K, but is '1'"),
+        (with_movies, "user::movie::rating::time\n", "rating must be a whole number"),
+        (with_movies, "1,007,8,2\n", 'expected 4 fields with "::" between them'),
+        (with_ratings, "", "there are no records"),
+        (with_ratings, "007,A (1999),B\n", 'expected 3 fields with "::" between them'),
+        (with_ratings, "7::A (1999)::B\n", "lists none of the movies in"),
+        (segmentation.universal_ner, "", "found no words"),
+        (segmentation.universal_ner, SENTENCES + "plain text\n", "but found ['plain text', '']"),
+        (entities.read, "", "found no words"),
+        (entities.read, "New B-LOC\nYork E-LOC\n", ":2: expected a word and a BIO tag, found ['Y"),
+        (entities.read, "1\ta\tO\n\n2\tb\tO\n", ":3: expected word 1 of a sentence"),
+        (entities.read, "1\ta\tO\n1\tb\tO\n", ":2: expected word 2 of a sentence"),
+    ],
+)
+def test_the_readers_refuse_other_files_with_the_cause(read, text, message, tmp_path):
+    with raises(SystemExit, message):
+        read(save(tmp_path, "file", text))
+
+
+@pytest.mark.parametrize("read", [adult, with_movies, segmentation.universal_ner, entities.read])
+def test_the_readers_refuse_other_encodings(read, tmp_path):
+    (tmp_path / "file").write_text(PERSON, "utf-16")
+    with raises(UnicodeDecodeError, "'utf-8' codec can't decode"):
+        read(str(tmp_path / "file"))
 
 
 def test_word_f1_counts_exact_spans():
