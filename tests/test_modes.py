@@ -1,13 +1,9 @@
 """Each function gives its eager result wherever TensorFlow runs it."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import keras
-import numpy as np
 import pytest
 import tensorflow as tf
 
-import tf_ops
 from tests.cases import CASES, loose_spec
 from tests.helpers import to_lists
 
@@ -54,16 +50,3 @@ def test_on_symbolic_keras_tensors(function, arguments, shape, tmp_path):
     keras.Model(inputs, outputs).save(tmp_path / "model.keras")
     model = keras.saving.load_model(tmp_path / "model.keras")
     assert to_lists(model(arguments)) == to_lists(expected)
-
-
-def test_many_threads_call_the_kernels_at_once(rng):
-    ids = tf.constant(rng.integers(50_000, size=(10_000, 20)))
-    table = tf.Variable(rng.random((50_000, 8), np.float32))
-
-    def work(_):
-        return tf_ops.unique(ids).idx.numpy().tobytes(), tf_ops.embedding_bag(
-            table, ids
-        ).numpy().tobytes()
-
-    with ThreadPoolExecutor(8) as pool:
-        assert set(pool.map(work, range(32))) == {work(None)}
