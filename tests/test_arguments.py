@@ -56,6 +56,8 @@ def test_lists_of_arrays_keep_float64_and_stay_dense_in_a_graph():
     assert to_lists(crf.decode(rows, TRANSITIONS)) == [[[0], []], [1 + 2**-40, 0]]
     pool = tf.function(lambda: tf_ops.embedding_bag(list(TABLE), [0, 1]))
     assert to_lists(pool()) == [[11]]
+    fit = tf.function(lambda: addons.crf_log_likelihood([[[0, 0]]], [[0]], [0], list(TRANSITIONS)))
+    assert to_lists(fit()) == [[0], TRANSITIONS.tolist()]
 
 
 def test_addons_takes_whole_numbers_and_variables():

@@ -107,6 +107,8 @@ def crf_log_likelihood(
         transition_params = tf.Variable(initial, name="transitions")
     tags = _tags(tag_indices, inputs.shape[:-1])
     likelihood = _crf.log_likelihood(inputs, tags, transition_params, lengths=lengths)
+    if isinstance(transition_params, list | tuple):
+        transition_params = _arguments.floats("transition_params", transition_params, inputs.dtype)
     return tf.cast(likelihood, inputs.dtype), tf.cast(transition_params, inputs.dtype)
 
 

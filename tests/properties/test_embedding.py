@@ -165,8 +165,11 @@ def test_gradients(data, table, lookups, as_variable):
     total = sum(x for x, _ in expected)
     assert_rounded(tf.convert_to_tensor(for_table), total, table.dtype, 4 * (not is_exact), scale)
     weighted = [(x, e) for x, (_, e) in zip(group, expected, strict=True) if x.weights is not None]
+    # The quotient rule subtracts two dot products of a row and a cotangent, in the wide type.
+    dot = abs(table.astype(float)).sum(axis=1).max()
     for found, (bags, wanted) in zip(for_weights, weighted, strict=True):
-        assert_rounded(found, wanted, bags.weights.dtype, bags.roundings, scale=1)
+        dtype = bags.weights.dtype
+        assert_rounded(found, wanted, dtype, bags.roundings, dot if dtype.itemsize > 2 else 1)
 
 
 @st.composite

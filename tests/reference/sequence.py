@@ -46,9 +46,10 @@ def viterbi(scores, matrix, join=np.add):
         return []
     best, pointers = join(matrix[-1, :-1], scores[0]), []
     for step in scores[1:]:
-        candidates = join(best[:, None], matrix[:-1, :-1])
+        # With the step's score, because a zero there makes all the ways into its state tie.
+        candidates = join(join(best[:, None], matrix[:-1, :-1]), step)
         pointers.append(_last_argmax(candidates))
-        best = join(candidates.max(axis=0), step)
+        best = candidates.max(axis=0)
     best = join(best, matrix[:-1, -1])
     if best.max() == -np.inf or np.isnan(scores).any():
         return [-1] * len(scores)
