@@ -51,9 +51,10 @@ def test_lists_without_values_fit_any_last_axes():
         tf_ops.tokenize_from_logits(["a"], [[[]]])
 
 
-def test_lists_of_arrays_keep_float64_and_stay_dense_in_a_graph():
-    rows = [np.float64([[1 + 2**-40, 1]]), np.zeros((0, 2))]
-    assert to_lists(crf.decode(rows, TRANSITIONS)) == [[[0], []], [1 + 2**-40, 0]]
+def test_lists_of_arrays_give_float32_as_all_lists_do_and_stay_dense_in_a_graph():
+    for rows in ([np.float64([[2, 1]]), np.zeros((0, 2))], [np.float64([[2, 1]])]):
+        score = crf.decode(rows, TRANSITIONS).score
+        assert (score.dtype, score[0]) == (tf.float32, 2)
     pool = tf.function(lambda: tf_ops.embedding_bag(list(TABLE), [0, 1]))
     assert to_lists(pool()) == [[11]]
     fit = tf.function(lambda: addons.crf_log_likelihood([[[0, 0]]], [[0]], [0], list(TRANSITIONS)))

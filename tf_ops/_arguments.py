@@ -46,8 +46,6 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     untyped = like is not None and not hasattr(value, "dtype")
     hint = like if like is not None and untyped and like.is_floating else None
     first = _first_item(value)
-    if hint == tf.float32 and getattr(first, "dtype", None) == np.float64:
-        hint = tf.float64
     try:
         if first is not value and isinstance(first, np.ndarray):
             value = _stacked(value)

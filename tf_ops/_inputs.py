@@ -118,9 +118,8 @@ def aligned(name: str, x: TensorLike, like_name: str, like: TensorLike) -> tuple
     The check runs when the returned `like` is used. The kernel compares the values' shapes.
     """
     _arguments.check_shape(name, x, like.shape)
-    if "sparse" not in map(
-        _arguments.layout, (x, like)
-    ):  # Lists are dense if they happen to be even.
+    # One of the two may be dense, as lists are if they happen to be even.
+    if "sparse" not in map(_arguments.layout, (x, like)):
         ragged_rank = max(getattr(y, "ragged_rank", 0) for y in (x, like))
         x, like = as_ragged(x, ragged_rank), as_ragged(like, ragged_rank)
     _arguments.check_layout(name, x, _arguments.layout(like))

@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras.src.backend.common.stateless_scope import in_stateless_scope
+from tensorflow.python.checkpoint.restore import CheckpointPosition
 from tensorflow.python.eager.polymorphic_function import function_context
 from tensorflow.python.framework import auto_control_deps_utils, type_spec_registry
 from tensorflow.python.ops import resource_variable_ops
@@ -136,6 +137,19 @@ def keep_traces_apart_by(mode: Callable[[], Hashable]) -> None:
         return key if now is None else key._replace(context=(key.context, now))
 
     function_context.make_function_context = make_key_with_mode
+
+
+def offer_each_restored_object_to(restore: Callable[[Any], bool]) -> None:
+    """Calls `restore` with each object's place in a checkpoint. False leaves it to TensorFlow.
+
+    Nothing else lets an object see the stored type before it must name the one that it will read.
+    """
+    plan = CheckpointPosition.gather_ops_or_named_saveables
+
+    def plan_unless_restored(position: Any) -> Any:
+        return ([], {}, [], {}) if restore(position) else plan(position)
+
+    CheckpointPosition.gather_ops_or_named_saveables = plan_unless_restored
 
 
 # There is no public way to tell tf.vectorized_map what to do with an op.

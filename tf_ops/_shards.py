@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
-from tensorflow.python.checkpoint.restore import CheckpointPosition
 
 from tf_ops import _internals
 
@@ -97,21 +96,18 @@ def _float16_stored_otherwise(position: Any) -> list[keras.Variable]:
     return variables if stored == [other_type] and variables[0].dtype == "float16" else []
 
 
-_plan_restoring = CheckpointPosition.gather_ops_or_named_saveables
-
-
-def _restore_float16_whole(position: Any) -> Any:
+def _restore_float16_whole(position: Any) -> bool:
     """A `_Slice` must name its stored type before it is told which checkpoint it is to read."""
     variables = tf.executing_eagerly() and _float16_stored_otherwise(position)
     if not variables:
-        return _plan_restoring(position)
+        return False
     (table,) = position.value_tensors().values()  # One side has no shards, so it fits in memory.
     bounds = list(itertools.accumulate((x.shape[0] for x in variables), initial=0))
     if table.shape != (shape := (bounds[-1], *variables[0].shape[1:])):
         raise ValueError(f"{variables[0].path} is {shape} in all, but {table.shape} was stored")
     for variable, (start, end) in zip(variables, itertools.pairwise(bounds), strict=True):
         variable.assign(_as_type(table[start:end], tf.float16))
-    return [], {}, [], {}
+    return True
 
 
-CheckpointPosition.gather_ops_or_named_saveables = _restore_float16_whole
+_internals.offer_each_restored_object_to(_restore_float16_whole)

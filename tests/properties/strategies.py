@@ -139,7 +139,6 @@ _DENSE_FORMS = {
 }
 # What TensorFlow makes of Python's own values.
 _TYPES_OF_LISTS = (np.float32, np.int32, np.int64, np.bool_, object)
-_TYPES_OF_LISTED_ARRAYS = (*_TYPES_OF_LISTS, np.float64)
 
 
 @st.composite
@@ -147,7 +146,7 @@ def dense_forms(draw, array, lists=True):
     forms = dict(_DENSE_FORMS)
     if lists and array.dtype in _TYPES_OF_LISTS and all(array.shape[:-1]):
         forms["lists"] = np.ndarray.tolist
-    if lists and array.ndim > 1 and array.size and array.dtype in _TYPES_OF_LISTED_ARRAYS:
+    if lists and array.ndim > 1 and array.size and array.dtype in _TYPES_OF_LISTS:
         forms["list of arrays"] = list
     return forms[draw(st.sampled_from(list(forms)))](array)
 
@@ -203,6 +202,6 @@ def forms(layout, flat, kind, lists=True):
     # Lists with no row along the last axis do not show their rank.
     if lists and flat.dtype in _TYPES_OF_LISTS and layout.outer.size:
         choices.append(st.just(layout.nest(flat)))
-    if lists and flat.dtype in _TYPES_OF_LISTED_ARRAYS and flat.size:
+    if lists and flat.dtype in _TYPES_OF_LISTS and flat.size:
         choices.append(st.just(layout.outer.nest(layout.rows(flat))))
     return st.one_of(choices)
