@@ -55,7 +55,7 @@ setup(
     install_requires=[*target.requirements(), target.versions.KERAS_REQUIREMENT],
     ext_modules=[
         Extension(OP_LIBRARY, sources(*TENSORFLOW_FOLDERS, *LIB_FOLDERS)),
-        Extension("tf_ops._build_facts", sources("cc/pybind", "cc/simd")),
+        Extension("tf_ops._build_facts", [*sources("cc/pybind", "cc/simd"), "cc/base/limits.cc"]),
     ],
     cmdclass={"build_ext": BuildExtensions, "bdist_wheel": BuildWheel, "sdist": BuildSdist},
     options={"build_ext": {"build_temp": "build/objects"}},

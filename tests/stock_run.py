@@ -2,6 +2,7 @@
 
 LEFT_OUT = {
     "they call the kernels by name, or look for them in a graph": [
+        "test_promised_files.py",
         "test_raw_ops.py",
         "test_a_variable_is_read_through_its_handle_in_program_order",
         "test_a_bad_id_is_named_on_the_way_back",
@@ -9,15 +10,17 @@ LEFT_OUT = {
     ],
     "they choose an implementation, or run on other threads or in other processes": [
         "test_build.py",
+        "test_concurrency.py",
         "test_distributed.py",
         "test_examples.py",
+        "test_leaks.py",
+        "test_limits.py",
         "test_machines.py",
         "test_package.py",
         "test_portable.py",
         "test_preflight.py",
         "test_xla.py",
         "test_replicas_train_as_one_device_does",
-        "test_many_threads_call_the_kernels_at_once",
         "test_a_model_of_every_layer_reloads_in_a_new_process",
         "test_every_function_reloads_in_a_new_process",
         "test_fit_needs_the_table_its_slots_and_little_more",
@@ -33,10 +36,6 @@ LEFT_OUT = {
     "they take any segment sum for a dense gradient, and stock ops sum repeated ids with one": [
         "test_no_step_reads_or_casts_the_whole_table"
     ],
-    "TensorFlow refuses what does not fit in memory in its own words, after ten seconds": [
-        "test_bad_sparse_ids_are_named",
-        "test_an_output_too_large_is_refused",
-    ],
     "tf.vectorized_map cannot convert the gradient of the CRF's loop": [
         "test_a_gradient_for_each_example"
     ],
@@ -50,6 +49,7 @@ SLOW = [
     "test_a_confident_likelihood_keeps_its_precision",
     "test_a_fault_is_found_at_every_offset",
     "test_a_large_batch_with_uneven_lengths",
+    "test_a_table_and_its_average_restore",
     "test_fit_learns_what_only_transitions_can_tell",
     "test_ragged_rows_and_batches_of_different_widths",
     "test_results_and_gradients_equal_those_of_single_bags",

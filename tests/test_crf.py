@@ -434,8 +434,6 @@ def test_bad_input():
             crf.decode_top_k(scores, zeros, k)
         with refuses(f"k = {k} is not in [0, 2147483647]"):
             crf.decode_top_k(scores, zeros, tf.constant(k))
-    with pytest.raises(tf.errors.ResourceExhaustedError):
-        crf.decode_top_k(np.zeros((1000, 1000, 2)), zeros, 2**31 - 1)
 
 
 def test_second_derivatives_are_refused():

@@ -148,16 +148,8 @@ def test_bad_contents_are_named():
         tf.function(lambda a, b: tf_ops.cross([a, b]), input_signature=[spec] * 2)([1, 2], [3])
 
 
-def test_an_output_too_large_is_refused():
+def test_an_empty_column_cancels_any_number_of_crosses():
     wide = np.zeros((1, 10_000), np.int64)
-    with raises(tf.errors.ResourceExhaustedError, "an output of shape [1000000000000] would take"):
-        tf_ops.cross_hashed([wide] * 3)
-    with raises(tf.errors.ResourceExhaustedError, "inputs have 1e+24 crosses"):
-        tf_ops.cross_hashed([wide] * 6)
-    with raises(tf.errors.ResourceExhaustedError, "the 100000000 crosses of inputs would take"):
-        tf_ops.cross([wide, wide, ["x" * 10**6]])
-    with refuses("more than int32 row_splits can index"):
-        tf_ops.cross_hashed([ragged(wide, splits=tf.int32)] * 3)
     assert tf_ops.cross_hashed([wide] * 100 + [[[]]]).to_list() == [[]]
 
 

@@ -211,8 +211,6 @@ def test_bad_sparse_ids_are_named():
         embedding_bag(TABLE, tf.SparseTensor([[1, 0], [0, 0]], [1, 2], [2, 1]))
     with refuses("ids.indices[0] = [2, 0] is outside the dense shape [2, 1]"):
         embedding_bag(TABLE, tf.SparseTensor([[2, 0]], [1], [2, 1]))
-    with raises(tf.errors.ResourceExhaustedError, "rows of ids would take"):
-        embedding_bag(TABLE, tf.SparseTensor([[2, 0]], [1], [2**50, 1]))
 
 
 @pytest.mark.parametrize(

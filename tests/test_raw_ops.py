@@ -146,7 +146,7 @@ def sample(rng, items, most):
         ),
         ("EmbeddingBag", {"row_splits": [np.int64([])]}, "ids.row_splits is empty"),
         ("EmbeddingBag", {"combiner": "max"}, 'combiner "max" takes no weights'),
-        ("ResourceEmbeddingBag", {"dtype": tf.half}, "params is a variable of float, not half"),
+        ("ResourceEmbeddingBag", {"dtype": tf.half}, "params is a table of float, not half"),
         (
             "EmbeddingBagDots",
             {"gradient": np.ones((5, 4), "f")},

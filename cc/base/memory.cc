@@ -1,27 +1,26 @@
 #include "cc/base/memory.h"
 
-#include <unistd.h>
-
 #include <new>
 
+#include "cc/base/available_memory.h"
 #include "cc/base/huge_pages.h"
 
 namespace tf_ops {
 namespace {
 
-double MachineBytes() {
-  static const double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+double MostBytes() {
+  static const double bytes = AvailableBytes();
   return bytes;
 }
 
 }  // namespace
 
-bool FitsInMemory(double bytes) { return bytes <= MachineBytes(); }
+bool FitsInMemory(double bytes) { return bytes <= MostBytes(); }
 
 Status TooLarge(std::string_view what, double bytes) {
   return Status(Status::kResourceExhausted,
-                Concat(what, " would take ", bytes / 1e9, " GB, and this machine has ",
-                       MachineBytes() / 1e9, " GB"));
+                Concat(what, " would take ", bytes / 1e9, " GB, and this process can have ",
+                       MostBytes() / 1e9, " GB"));
 }
 
 void* AllocateAligned(int64_t count, size_t element_size) {

@@ -13,14 +13,14 @@
 
 namespace tf_ops {
 
-// Linux may grant more memory than the machine has, and then kill the process for using it.
+// Linux may grant more memory than there is, and then kill the process for using it.
 // `bytes` is a double, so that callers can multiply sizes without overflow.
 bool FitsInMemory(double bytes);
 
 // The error for `bytes` that do not fit.
 Status TooLarge(std::string_view what, double bytes);
 
-// Aligned for any vector. Throws std::bad_alloc, the one exception that leaves `lib`.
+// Aligned for any vector. Throws std::bad_alloc.
 void* AllocateAligned(int64_t count, size_t element_size);
 
 // Scratch memory, left uninitialised.

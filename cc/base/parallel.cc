@@ -3,8 +3,7 @@
 namespace tf_ops {
 namespace {
 
-constexpr double kWorthWakingNs = 100'000;
-constexpr double kShortestTaskNs = 25'000;
+constexpr int kLeastTasks = 4;
 // Spare tasks let the others make up for a thread that wakes late or is preempted.
 constexpr int kTasksPerThread = 8;
 
@@ -12,9 +11,10 @@ constexpr int kTasksPerThread = 8;
 
 Chunks Divide(const Workers& workers, int64_t size, double item_ns) {
   const double total_ns = size * item_ns;
-  if (workers.count() == 1 || total_ns < kWorthWakingNs) return {size, 1};
+  const double shares = total_ns / workers.worth_sharing_ns();
+  if (workers.count() == 1 || shares < 1) return {size, 1};
   const double most = std::min<int64_t>(size, workers.count() * kTasksPerThread);
-  return {size, static_cast<int64_t>(std::min(most, total_ns / kShortestTaskNs))};
+  return {size, static_cast<int64_t>(std::min(most, shares * kLeastTasks))};
 }
 
 void ParallelFor(const Workers& workers, int64_t size, double item_ns, RangeTask task) {

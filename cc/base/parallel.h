@@ -17,8 +17,11 @@ class Workers {
   // How many threads can work at once, the calling one included.
   virtual int count() const = 0;
 
-  // Calls task(0) to task(tasks - 1) and returns when all have ended. If a task throws
-  // std::bad_alloc, so does Run.
+  // Work that takes less is over before another thread could help.
+  virtual double worth_sharing_ns() const { return 100'000; }
+
+  // Calls task(0) to task(tasks - 1) and returns when all have ended. If a task throws, so does
+  // Run.
   virtual void Run(int64_t tasks, FunctionRef<void(int64_t)> task) const = 0;
 };
 
@@ -33,8 +36,7 @@ struct Chunks {
   int64_t end(int64_t chunk) const { return begin(chunk + 1); }
 };
 
-// Chunks for `size` items that take roughly `item_ns` each. Work that is over before another
-// thread could wake stays in one chunk.
+// Chunks for `size` items that take roughly `item_ns` each.
 Chunks Divide(const Workers& workers, int64_t size, double item_ns);
 
 using RangeTask = FunctionRef<void(int64_t begin, int64_t end)>;

@@ -1,14 +1,14 @@
-#include "cc/kernels/thread_pool.h"
+#include "cc/base/pool_workers.h"
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <new>
 #include <thread>
-
-#include "tensorflow/core/util/work_sharder.h"
+#include <utility>
 
 namespace tf_ops {
 namespace {
@@ -19,11 +19,13 @@ class Job {
   Job(int64_t tasks, FunctionRef<void(int64_t)> task) : tasks_(tasks), task_(task) {}
 
   void Work() {
+    PrepareToThrow();
     for (int64_t i; (i = next_++) < tasks_;) {
       try {
         task_(i);
-      } catch (const std::bad_alloc&) {
-        out_of_memory_ = true;
+      } catch (...) {
+        std::lock_guard lock(mutex_);
+        exception_ = std::current_exception();
       }
       if (++ended_ == tasks_) {
         std::lock_guard lock(mutex_);
@@ -41,7 +43,7 @@ class Job {
       std::unique_lock lock(mutex_);
       all_ended_.wait(lock, [&] { return ended_ == tasks_; });
     }
-    if (out_of_memory_) throw std::bad_alloc();
+    if (exception_) std::rethrow_exception(std::exchange(exception_, nullptr));
   }
 
  private:
@@ -49,28 +51,26 @@ class Job {
   const FunctionRef<void(int64_t)> task_;
   std::atomic<int64_t> next_ = 0;
   std::atomic<int64_t> ended_ = 0;
-  std::atomic<bool> out_of_memory_ = false;
+  std::exception_ptr exception_;
   std::mutex mutex_;
   std::condition_variable all_ended_;
 };
 
 }  // namespace
 
-IntraOpWorkers::IntraOpWorkers(const tensorflow::DeviceBase& device)
-    : pool_(device.tensorflow_cpu_worker_threads()->workers),
-      // tf.data lowers the second limit for the ops that it runs.
-      count_(std::max(1, std::min(device.tensorflow_cpu_worker_threads()->num_threads,
-                                  tensorflow::GetPerThreadMaxParallelism()))) {}
+void PrepareToThrow() {
+  [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+}
 
-void IntraOpWorkers::Run(int64_t tasks, FunctionRef<void(int64_t)> task) const {
-  const int64_t helpers = std::min<int64_t>(tasks, count_) - 1;
+void PoolWorkers::Run(int64_t tasks, FunctionRef<void(int64_t)> task) const {
+  const int64_t helpers = std::min<int64_t>(tasks, count()) - 1;
   if (helpers <= 0) {
     for (int64_t i = 0; i < tasks; ++i) task(i);
     return;
   }
   const auto job = std::make_shared<Job>(tasks, task);
   try {
-    for (int64_t i = 0; i < helpers; ++i) pool_->Schedule([job] { job->Work(); });
+    for (int64_t i = 0; i < helpers; ++i) Schedule([job] { job->Work(); });
   } catch (const std::bad_alloc&) {
     // The helpers already scheduled refer to this frame. The job gets done with fewer of them.
   }

@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "cc/base/limits.h"
+
 namespace tf_ops {
 
 std::string ToString(const Shape& shape) {
@@ -11,6 +13,12 @@ std::string ToString(const Shape& shape) {
     text += (axis ? ", " : "") + std::to_string(shape[axis]);
   }
   return text + "]";
+}
+
+double CountElements(const Shape& shape) {
+  double count = 1;
+  for (int64_t size : shape) count = size == 0 ? 0 : count * size;  // Zero even after infinity.
+  return count;
 }
 
 Shape Coordinates(const Shape& shape, int64_t position) {
@@ -23,12 +31,8 @@ Shape Coordinates(const Shape& shape, int64_t position) {
 }
 
 Status Rows::Dense(std::string_view name, Shape outer, int64_t length, Rows* rows) {
-  // Rows of length 0 take no memory, so a tiny input can claim more than could ever be visited.
-  double count = 1;
-  for (int64_t size : outer) count = size == 0 ? 0 : count * size;
-  if (length == 0 && !FitsInMemory(count * sizeof(int64_t))) {
-    return TooLarge(Concat("the ", count, " rows of ", name), count * sizeof(int64_t));
-  }
+  const double count = CountElements(outer);
+  if (length == 0) TF_OPS_TRY(CheckEmptyRows(name, count));
   *rows = Rows();
   rows->count_ = static_cast<int64_t>(count);
   rows->length_ = length;

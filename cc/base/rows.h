@@ -17,6 +17,9 @@ using Shape = std::vector<int64_t>;
 // "[2, 3]"
 std::string ToString(const Shape& shape);
 
+// As a double, because the sizes of an empty or sparse array may multiply to anything.
+double CountElements(const Shape& shape);
+
 // The coordinates of the element at `position` in a row-major array. Requires that it exists.
 Shape Coordinates(const Shape& shape, int64_t position);
 

@@ -148,6 +148,10 @@ class BagKernel : public Kernel {
     TF_OPS_TRY(read("combiners", Text(), [&](Lookup& x, Text name) {
       if (status.ok()) status = ReadCombiner(name, &x.combiner);
     }));
+    for (const Lookup& x : lookups_) {
+      if (x.bits != 0 || x.dim == 0) continue;
+      return InvalidArgument("dims must be 0 where bits is, but has ", x.dim);
+    }
     return status;
   }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/base/limits.h"
 #include "cc/kernels/kernel.h"
 #include "cc/kernels/string_writer.h"
 #include "tensorflow/core/platform/fingerprint.h"
@@ -78,9 +79,10 @@ class CrossJoined final : public CrossKernel {
     const std::string_view separator = StringsOf(call.Input("separator"))[0];
     const double bytes = JoinedBytes(columns, crosses, separator, call.workers()) +
                          static_cast<double>(crosses.num_values()) * sizeof(tsl::tstring);
-    if (!FitsInMemory(bytes)) {
-      return TooLarge(Concat("the ", crosses.num_values(), " crosses of inputs"), bytes);
+    if (!most_cross_bytes.Allows(bytes)) {
+      return most_cross_bytes.Refuse("the crosses of inputs would take up to", bytes, "bytes");
     }
+    if (!FitsInMemory(bytes)) return TooLarge("the crosses of inputs", bytes);
     Tensor* out = nullptr;
     TF_OPS_TRY(call.Allocate(0, {crosses.num_values()}, &out));
     JoinCrosses(columns, crosses, separator, WriterOf(DataOf<tsl::tstring>(*out)), call.workers());

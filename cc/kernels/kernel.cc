@@ -1,16 +1,21 @@
 #include "cc/kernels/kernel.h"
 
 #include <algorithm>
+#include <exception>
 #include <new>
 
 #include "cc/base/huge_pages.h"
+#include "cc/base/limits.h"
 #include "cc/simd/targets.h"
 
 namespace tf_ops {
 namespace {
 
 // Read as the library loads. A server has no Python import to fail, so the kernels report it.
-const Status simd_choice = simd::ChooseTargetFromEnvironment();
+const Status environment = [] {
+  TF_OPS_TRY(simd::ChooseTargetFromEnvironment());
+  return ReadLimitsFromEnvironment();
+}();
 
 absl::Status ToTensorFlow(const Status& status) {
   return absl::Status(static_cast<absl::StatusCode>(status.code()), status.message());
@@ -37,6 +42,12 @@ Status CheckShape(std::string_view name, const Tensor& tensor, const Shape& shap
   if (ShapeOf(tensor) == shape) return {};
   return InvalidArgument(name, " must have shape ", ToString(shape), ", but has shape ",
                          ToString(ShapeOf(tensor)));
+}
+
+Status CheckSplitsType(tensorflow::DataType type, int64_t size) {
+  if (type != tensorflow::DT_INT32 || size <= INT32_MAX) return {};
+  return InvalidArgument("the result has ", size, " values, more than int32 row_splits can index; ",
+                         "give the inputs int64 row_splits");
 }
 
 Integers IntegersOf(const Tensor& tensor) {
@@ -102,8 +113,9 @@ Status Call::InputRows(std::string_view name, const Tensor& values, int item_ran
 
 Status Call::Allocate(int output, const Shape& shape, Tensor** tensor) const {
   const tensorflow::DataType dtype = context_->expected_output_dtype(output);
-  double bytes = dtype == tensorflow::DT_STRING ? sizeof(tsl::tstring) : DataTypeSize(dtype);
-  for (int64_t size : shape) bytes = size == 0 ? 0 : bytes * size;
+  const double bytes =
+      CountElements(shape) *
+      (dtype == tensorflow::DT_STRING ? sizeof(tsl::tstring) : DataTypeSize(dtype));
   if (!FitsInMemory(bytes)) return TooLarge(Concat("an output of shape ", ToString(shape)), bytes);
   tensorflow::TensorShape checked;
   TF_OPS_TRY(FromTensorFlow(tensorflow::TensorShape::BuildTensorShape(shape, &checked)));
@@ -113,15 +125,11 @@ Status Call::Allocate(int output, const Shape& shape, Tensor** tensor) const {
 }
 
 Status Call::OutputIndices(int output, const Buffer<int64_t>& indices, int64_t greatest) const {
-  const bool narrow = context_->expected_output_dtype(output) == tensorflow::DT_INT32;
-  if (narrow && greatest > INT32_MAX) {
-    return InvalidArgument("the result has ", greatest,
-                           " values, more than int32 row_splits can "
-                           "index; give the inputs int64 row_splits");
-  }
+  const tensorflow::DataType type = context_->expected_output_dtype(output);
+  TF_OPS_TRY(CheckSplitsType(type, greatest));
   Tensor* tensor = nullptr;
   TF_OPS_TRY(Allocate(output, {indices.size()}, &tensor));
-  if (narrow) {
+  if (type == tensorflow::DT_INT32) {
     std::copy_n(indices.data(), indices.size(), DataOf<int32_t>(*tensor));
   } else {
     std::copy_n(indices.data(), indices.size(), DataOf<int64_t>(*tensor));
@@ -130,15 +138,18 @@ Status Call::OutputIndices(int output, const Buffer<int64_t>& indices, int64_t g
 }
 
 Kernel::Kernel(OpKernelConstruction* construction) : OpKernel(construction) {
-  OP_REQUIRES_OK(construction, ToTensorFlow(simd_choice));
+  OP_REQUIRES_OK(construction, ToTensorFlow(environment));
 }
 
 void Kernel::Compute(tensorflow::OpKernelContext* context) {
+  PrepareToThrow();
   Status status;
   try {
     status = Run(Call(context));
   } catch (const std::bad_alloc&) {
     status = Status(Status::kResourceExhausted, Concat(type_string(), " ran out of memory"));
+  } catch (const std::exception& error) {
+    status = Status(Status::kInternal, Concat(type_string(), " failed: ", error.what()));
   }
   if (!status.ok()) context->SetStatus(ToTensorFlow(status));
 }

@@ -23,6 +23,9 @@ Shape ShapeOf(const Tensor& tensor);
 Status CheckRank(std::string_view name, const Tensor& tensor, int rank);
 Status CheckShape(std::string_view name, const Tensor& tensor, const Shape& shape);
 
+// Whether row splits of this type can index a result of `size` values.
+Status CheckSplitsType(tensorflow::DataType type, int64_t size);
+
 // Each requires a tensor of a fitting dtype.
 Integers IntegersOf(const Tensor& tensor);
 Strings StringsOf(const Tensor& tensor);

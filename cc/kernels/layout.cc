@@ -1,3 +1,4 @@
+#include "cc/base/limits.h"
 #include "cc/kernels/kernel.h"
 #include "cc/lib/layout/sparse.h"
 
@@ -21,7 +22,7 @@ class SparseToRowSplits final : public Kernel {
                              ToString(ShapeOf(indices)));
     }
     int64_t rows = 0;
-    TF_OPS_TRY(CountSparseRows(argument_, dense_shape, &rows));
+    TF_OPS_TRY(CountSparseRows(argument_, dense_shape, indices.dim_size(0), &rows));
     Tensor* splits = nullptr;
     TF_OPS_TRY(call.Allocate(0, {rows + 1}, &splits));
     return SparseToSplits(argument_, DataOf<int64_t>(indices), indices.dim_size(0), dense_shape,
@@ -41,6 +42,9 @@ class RowSplitsToSparse final : public Kernel {
     const Integers splits = IntegersOf(call.Input("row_splits"));
     Rows rows;
     TF_OPS_TRY(Rows::Ragged("input", splits, splits.size() ? splits[splits.size() - 1] : 0, &rows));
+    if (!most_crosses.Allows(rows.num_values())) {  // Nothing else is made sparse.
+      return most_crosses.Refuse("row_splits claim", rows.num_values(), "crosses");
+    }
     Tensor *indices = nullptr, *dense_shape = nullptr;
     TF_OPS_TRY(call.Allocate(0, {rows.num_values(), 2}, &indices));
     TF_OPS_TRY(call.Allocate(1, {2}, &dense_shape));

@@ -1,3 +1,4 @@
+#include "cc/base/limits.h"
 #include "cc/kernels/kernel.h"
 #include "cc/lib/sequence/crf.h"
 #include "cc/lib/sequence/decode.h"
@@ -35,11 +36,7 @@ Status ViewSequences(const Call& call, const Tensor& scores, std::string_view le
   }
   TF_OPS_TRY(call.InputRows("scores", scores, /*item_rank=*/1, &sequences->rows));
   const Shape steps = StepsOf(scores);
-  // Steps with no states take no memory, so there may be more of them than could be visited.
-  const double tag_bytes = static_cast<double>(sequences->rows.num_values()) * sizeof(int32_t);
-  if (!FitsInMemory(tag_bytes)) {
-    return TooLarge(Concat("tags of shape ", ToString(steps)), tag_bytes);
-  }
+  if (scores.NumElements() == 0) TF_OPS_TRY(CheckEmptyRows("scores", CountElements(steps)));
 
   const Tensor *lengths = nullptr, *mask = nullptr;
   TF_OPS_TRY(call.OptionalInput("lengths", &lengths));
@@ -106,7 +103,10 @@ Status ViewBatch(const Call& call, const Tensor* weights_tensor, const Conventio
     TF_OPS_TRY(
         ViewMatrix(conventions.weights_name, weights_tensor, states, start_and_end, &weights));
     TF_OPS_TRY(ViewMatrix("allowed_transitions", allowed_tensor, states, start_and_end, &allowed));
-    batch->transitions = Transitions<T>(states, weights, allowed, conventions.space);
+    // Where nothing holds the states, a shape may claim any number of them.
+    if (scores.NumElements() > 0 || weights.size > 0 || allowed.size > 0) {
+      batch->transitions = Transitions<T>(states, weights, allowed, conventions.space);
+    }
   }
   batch->kept_splits = batch->sequences.KeptSplits();
   return {};
@@ -261,8 +261,10 @@ struct BestPaths final : CrfKernel<BestPaths> {
     const Tensor* k_tensor = nullptr;
     TF_OPS_TRY(OptionalInput(call, "k", {}, &k_tensor));
     const int64_t k = k_tensor ? IntegersOf(*k_tensor)[0] : 1;
-    if (k < 0 || k > INT32_MAX) {
-      return InvalidArgument("k = ", k, " is not in [0, ", INT32_MAX, "]");
+    TF_OPS_TRY(CheckPathCount(rows, k));
+    if (rows.is_ragged()) {  // The paths get row splits of the same type.
+      const int64_t longest = std::max(rows.num_values(), rows.count());
+      TF_OPS_TRY(CheckSplitsType(call.Input("row_splits").dtype(), k * longest));
     }
     if (k_tensor) {
       scores_shape.push_back(k);

@@ -1,5 +1,6 @@
 #include "cc/kernels/string_writer.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -51,7 +52,15 @@ size_t SharedBytes(const std::string_view* texts, int64_t count) {
 template <class String, class = void>
 struct LongCopier {
   void Copy(const std::string_view* texts, int64_t, String* string) {
-    string->assign(texts[0].data(), texts[0].size());
+    // tstring::assign would write through the null of a failed malloc.
+    const size_t size = texts[0].size();
+    char* bytes = static_cast<char*>(std::malloc(size + 1));
+    if (bytes == nullptr) throw std::bad_alloc();
+    std::memcpy(bytes, texts[0].data(), size);
+    bytes[size] = '\0';
+    static_assert(std::is_standard_layout_v<String> && sizeof(String) == sizeof(TF_TString));
+    reinterpret_cast<TF_TString*>(string)->u.large = {
+        TF_TString_ToInternalSizeT(size, TF_TSTR_LARGE), size, bytes};
   }
 };
 

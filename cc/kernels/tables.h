@@ -19,7 +19,7 @@ inline Status CheckWideType(std::string_view name, DataType given, DataType tabl
 
 inline Status CheckTableType(const Tensor& params, DataType dtype) {
   if (params.dtype() == dtype) return {};
-  return InvalidArgument("params is a variable of ", DataTypeString(params.dtype()), ", not ",
+  return InvalidArgument("params is a table of ", DataTypeString(params.dtype()), ", not ",
                          DataTypeString(dtype));
 }
 

@@ -1,22 +1,22 @@
 #ifndef TF_OPS_KERNELS_THREAD_POOL_H_
 #define TF_OPS_KERNELS_THREAD_POOL_H_
 
-#include "cc/base/parallel.h"
+#include "cc/base/pool_workers.h"
 #include "tensorflow/core/framework/device_base.h"
 #include "tensorflow/core/platform/threadpool.h"
 
 namespace tf_ops {
 
-// Runs tasks on TensorFlow's intra-op pool and on the calling thread. The caller waits only for
-// tasks that another thread has started, so a busy pool can slow it down but never block it.
-class IntraOpWorkers final : public Workers {
+// TensorFlow's intra-op pool.
+class IntraOpWorkers final : public PoolWorkers {
  public:
   explicit IntraOpWorkers(const tensorflow::DeviceBase& device);
 
   int count() const override { return count_; }
-  void Run(int64_t tasks, FunctionRef<void(int64_t)> task) const override;
 
  private:
+  void Schedule(std::function<void()> work) const override;
+
   tsl::thread::ThreadPool* pool_;
   int count_;
 };

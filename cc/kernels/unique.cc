@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "cc/base/limits.h"
 #include "cc/kernels/kernel.h"
 #include "cc/kernels/string_writer.h"
 
@@ -63,6 +64,7 @@ class UniqueKernel final : public Kernel {
       return InvalidArgument("x has ", items.count,
                              " items, more than int32 can index; pass out_idx=tf.int64");
     }
+    if (x.NumElements() == 0) TF_OPS_TRY(CheckEmptyRows("x", items.count));
     const Tensor* amounts = nullptr;
     TF_OPS_TRY(call.OptionalInput("amounts", &amounts));
     if (amounts) TF_OPS_TRY(CheckShape("counts", *amounts, inverse_shape));

@@ -1,8 +1,9 @@
-// What the package was built with. Free of TensorFlow, so it loads even where the op library
-// cannot.
+// What the package was built and started with. Free of TensorFlow, so it loads even where the op
+// library cannot.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "cc/base/limits.h"
 #include "cc/simd/targets.h"
 
 #if defined(__clang__)
@@ -15,8 +16,14 @@ PYBIND11_MODULE(_build_facts, module) {
   namespace py = pybind11;
   using namespace py::literals;
 
-  const tf_ops::Status choice = tf_ops::simd::ChooseTargetFromEnvironment();
-  if (!choice.ok()) throw py::import_error(choice.message());
+  for (const tf_ops::Status& status :
+       {tf_ops::simd::ChooseTargetFromEnvironment(), tf_ops::ReadLimitsFromEnvironment()}) {
+    if (!status.ok()) throw py::import_error(status.message());
+  }
+
+  py::dict limits;
+  for (const tf_ops::Limit* limit : tf_ops::kLimits) limits[limit->variable] = limit->value;
+  module.attr("limits") = limits;
 
   module.def(
       "build_info",

@@ -9,6 +9,7 @@ from tf_ops._internals import is_compiling
 from tf_ops._portable.batch import Steps, Transitions, bounded, check_weights, optional_matrix
 from tf_ops._portable.checks import checked, flat, shape_of, text, with_shape
 from tf_ops._portable.decoders import Decoder
+from tf_ops._portable.limits import limited
 
 # Sums over paths are taken in log space and in float64, where they need no rescaling. This stands
 # for -infinity in them, which would make gradients NaN.
@@ -47,6 +48,15 @@ def crf_decode(*inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
     count = checked(
         k[0], (k[0] < 0) | (k[0] > most), lambda _: ("k = ", k[0], f" is not in [0, {most}]")
     )
+    size = tf.cast(tf.where(count > 1, count, 0), tf.float64) * tf.cast(
+        rows.size + rows.count, tf.float64
+    )
+    before = ["k = ", count, " asks for"]
+    count = limited(count, "TF_OPS_MAX_TOP_K_TAGS", before, size, "tags and scores")
+    if rows.has_int32_splits:
+        longest = tf.cast(count, tf.int64) * tf.maximum(rows.size, rows.count)
+        reason = " values, more than int32 row_splits can index; give the inputs int64 row_splits"
+        count = checked(count, longest > most, lambda _: ("the result has ", longest, reason))
     tags, scores = _top_paths(crf, decoder, trellis, tf.cast(count, tf.int32))
     known = tf.get_static_value(k[0])
     tags.set_shape([None, None, known if known is None or 0 <= known <= most else None])

@@ -6,11 +6,12 @@ import tensorflow as tf
 
 from tf_ops._portable.checks import checked, flat, shape_of
 from tf_ops._portable.layout import row_splits_to_sparse
+from tf_ops._portable.limits import limited
 from tf_ops._portable.rows import Rows
 
 
 def cross(separator: Any, **columns: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    values, splits, cross_splits = _columns(**columns)
+    values, splits, cross_splits = _columns(**columns, separator=separator)
     indices, shapes = zip(*map(row_splits_to_sparse, splits), strict=True)
     joined = tf.raw_ops.SparseCrossV2(
         indices=indices, values=values, shapes=shapes, dense_inputs=[], sep=separator
@@ -43,6 +44,7 @@ def _columns(
     is_ragged: list[bool],
     dense_last: bool,
     out_splits_type: tf.DType,
+    separator: Any = None,
 ) -> tuple[list[tf.Tensor], list[tf.Tensor], tf.Tensor]:
     """Each column's values and row splits, in the order of crossing, and the result's splits."""
     remaining, columns = iter(row_splits), []
@@ -64,17 +66,34 @@ def _columns(
     with tf.control_dependencies([count]):
         for column in columns:
             lengths = tf.minimum(lengths, 1e280) * tf.cast(column.lengths, tf.float64)
-    total, most = tf.reduce_sum(lengths), min(out_splits_type.max, 2**53)
-    limit = "int32 row_splits can index" if out_splits_type == tf.int32 else "can be stored"
-    lengths = checked(
-        lengths, total > most, lambda _: ("inputs have ", total, " crosses, more than ", limit)
-    )
+    total = tf.reduce_sum(lengths)
+    lengths = limited(lengths, "TF_OPS_MAX_CROSSES", ["inputs have"], total, "crosses")
+    if out_splits_type == tf.int32:
+        reason = " crosses, more than int32 row_splits can index"
+        lengths = checked(lengths, total > tf.int32.max, lambda _: ("inputs have ", total, reason))
+    if separator is not None:
+        before = ["the crosses of inputs would take up to"]
+        size = _joined_bytes(columns, lengths, separator)
+        lengths = limited(lengths, "TF_OPS_MAX_CROSS_BYTES", before, size, "bytes")
     best_known = min(columns, key=lambda column: column.static_outer[0] is None)
     if dense_last:
         columns.sort(key=lambda column: not column.is_ragged)
     with tf.control_dependencies([lengths]):
         splits = [tf.identity(column.splits) for column in columns]
     return [x.values for x in columns], splits, best_known.splits_of(lengths, out_splits_type)
+
+
+def _joined_bytes(columns: list[Rows], crosses: tf.Tensor, separator: Any) -> tf.Tensor:
+    """As the kernel reckons it, given how many crosses each row has."""
+    string_object, longest_integer = 24, 20
+    each = string_object + (len(columns) - 1) * tf.cast(tf.strings.length(separator), tf.float64)
+    for column in columns:
+        if column.values.dtype != tf.string:
+            each += longest_integer
+            continue
+        sizes = column.reduce("sum", tf.cast(tf.strings.length(column.values), tf.float64))
+        each += tf.math.divide_no_nan(sizes, tf.cast(column.lengths, tf.float64))
+    return tf.round(tf.reduce_sum(crosses * each))
 
 
 def _matrix(name: str, x: tf.Tensor) -> tf.Tensor:

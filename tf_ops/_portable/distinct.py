@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from tf_ops._portable.checks import checked, flat, shape_of, with_shape
+from tf_ops._portable.limits import with_few_empty_rows
 from tf_ops._portable.rows import Rows
 
 # For each float type, the integer type of its size and the bits of its infinity.
@@ -28,6 +29,8 @@ def unique(
     size = shape[axis[0]] if axis else tf.reduce_prod(shape)
     advice = " items, more than int32 can index; pass out_idx=tf.int64"
     size = checked(size, size > out_idx.max, lambda _: ("x has ", size, advice))
+    if axis:
+        size = with_few_empty_rows(size, "x", tf.where(tf.size(x, tf.int64) == 0, size, 0))
     with tf.control_dependencies([size]):
         count, numbers = _numbered(_keys(flat(x)))
         if axis:

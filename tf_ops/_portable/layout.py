@@ -5,11 +5,15 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._portable.checks import checked, coordinates, differs, flat, shape_of, text
+from tf_ops._portable.limits import with_few_empty_rows
 from tf_ops._portable.rows import row_ids, splits_of
 
 
 def sparse_to_row_splits(indices: tf.Tensor, dense_shape: tf.Tensor, argument: str) -> tf.Tensor:
-    outer = dense_shape[:-1]
+    negative = (f"{argument}.dense_shape = ", dense_shape, " must not be negative")
+    outer = checked(dense_shape[:-1], dense_shape < 0, lambda _: negative)
+    count, size = (tf.cast(x, tf.float64) for x in (outer, shape_of(indices)[0]))
+    outer = with_few_empty_rows(outer, argument, tf.reduce_prod(count) - size)
     rows = tf.reduce_sum(indices[:, :-1] * tf.math.cumprod(outer, 0, True, reverse=True), 1)
     outside = tf.reduce_any((indices < 0) | (indices >= dense_shape), 1)
 

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._portable.checks import checked, coordinates, flat, shape_of, text, with_shape
+from tf_ops._portable.limits import with_few_empty_rows
 
 _REDUCTIONS = {
     "sum": (tf.reduce_sum, tf.math.unsorted_segment_sum),
@@ -36,7 +37,16 @@ class Rows:
         values_name: str = "",
     ) -> None:
         self.name, self._values_name, self.is_ragged = name, values_name, bool(row_splits)
+        self.has_int32_splits = any(x.dtype == tf.int32 for x in row_splits)
         shape, static = shape_of(values), values.shape
+        # The last axes, in which a size of 0 leaves the others free to claim any number of rows.
+        axes = item_rank + (not row_splits)
+        if axes and not (static.rank and all(static[-axes:])):
+            claimed = tf.reduce_max(
+                tf.stack([tf.reduce_prod(shape[: -1 - i]) for i in range(axes)])
+            )
+            is_empty = tf.size(values, tf.int64) == 0
+            shape = with_few_empty_rows(shape, name, tf.where(is_empty, claimed, 0))
         # The axes before those of an item.
         self.shape = shape[:-1] if item_rank else shape
         self.static_shape = static[:-1] if item_rank and static.rank else static

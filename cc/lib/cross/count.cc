@@ -1,12 +1,10 @@
 #include <algorithm>
 
+#include "cc/base/limits.h"
 #include "cc/lib/cross/cross.h"
 
 namespace tf_ops {
 namespace {
-
-// Doubles cannot wrap around, and are exact for every count that could be stored.
-constexpr int64_t kExactBelow = int64_t{1} << 53;
 
 double CrossesOf(const Columns& columns, int64_t row) {
   double count = 1;
@@ -29,19 +27,16 @@ Status CountCrosses(const Columns& columns, Buffer<int64_t>* splits, const Worke
   int64_t* const ends = splits->data() + 1;
   ParallelFor(workers, num_rows, 2.0 * columns.size(), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      ends[row] = std::min<double>(CrossesOf(columns, row), kExactBelow);
+      ends[row] = std::min<double>(CrossesOf(columns, row), kHighestLimit + 1);
     }
   });
+  const int64_t most = most_crosses.value;
   int64_t total = (*splits)[0] = 0;
-  for (int64_t row = 0; row < num_rows; ++row) {
-    if (total + ends[row] >= kExactBelow) {
-      return Status(Status::kResourceExhausted,
-                    Concat("inputs have ", total + CrossesOf(columns, row), " crosses up to row ",
-                           row, ", more than can be stored"));
-    }
-    ends[row] = total += ends[row];
-  }
-  return {};
+  for (int64_t row = 0; row < num_rows && total <= most; ++row) ends[row] = total += ends[row];
+  if (total <= most) return {};
+  double asked = 0;
+  for (int64_t row = 0; row < num_rows; ++row) asked += CrossesOf(columns, row);
+  return most_crosses.Refuse("inputs have", asked, "crosses");
 }
 
 }  // namespace tf_ops

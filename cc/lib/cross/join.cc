@@ -99,7 +99,7 @@ double ColumnBytes(const Column& column, const Rows& crosses, int64_t begin, int
     const int64_t first = column.rows.start(row), last = column.rows.end(row);
     size_t row_bytes = 0;
     for (int64_t i = first; i < last; ++i) row_bytes += column.strings[i].size();
-    bytes += static_cast<double>(row_bytes) * crosses.length(row) / (last - first);
+    bytes += static_cast<double>(row_bytes) * (crosses.length(row) / (last - first));
   }
   return bytes;
 }

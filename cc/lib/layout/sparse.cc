@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "cc/base/limits.h"
+
 namespace tf_ops {
 namespace {
 
@@ -38,14 +40,14 @@ Status CheckIndices(std::string_view name, const int64_t* indices, int64_t size,
 
 }  // namespace
 
-Status CountSparseRows(std::string_view name, const Shape& dense_shape, int64_t* rows) {
+Status CountSparseRows(std::string_view name, const Shape& dense_shape, int64_t size,
+                       int64_t* rows) {
   if (*std::min_element(dense_shape.begin(), dense_shape.end()) < 0) {
     return InvalidArgument(name, ".dense_shape = ", ToString(dense_shape), " must not be negative");
   }
-  // With length 0, Dense checks that the count is within reason.
-  Rows empty_rows;
-  TF_OPS_TRY(Rows::Dense(name, Shape(dense_shape.begin(), dense_shape.end() - 1), 0, &empty_rows));
-  *rows = empty_rows.count();
+  const double count = CountElements(Shape(dense_shape.begin(), dense_shape.end() - 1));
+  TF_OPS_TRY(CheckEmptyRows(name, count - size));
+  *rows = count;
   return {};
 }
 

@@ -10,8 +10,10 @@
 
 namespace tf_ops {
 
-// The product of all axes of `dense_shape` but the last. Requires at least one axis.
-Status CountSparseRows(std::string_view name, const Shape& dense_shape, int64_t* rows);
+// The product of all axes of `dense_shape` but the last. Requires at least one axis. `size` is the
+// number of indices.
+Status CountSparseRows(std::string_view name, const Shape& dense_shape, int64_t size,
+                       int64_t* rows);
 
 // `indices` is [size, rank] and `splits` is [rows + 1]. Refuses an index outside `dense_shape`
 // and rows out of order; the order within a row is free.

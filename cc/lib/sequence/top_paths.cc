@@ -9,6 +9,7 @@
 #include <tuple>
 #include <utility>
 
+#include "cc/base/limits.h"
 #include "cc/lib/sequence/paths.h"
 
 namespace tf_ops {
@@ -72,6 +73,13 @@ void Spread(const Sequence& sequence, int64_t row_start, int32_t* path) {
 }
 
 }  // namespace
+
+Status CheckPathCount(const Rows& rows, int64_t k) {
+  if (k < 0 || k > INT32_MAX) return InvalidArgument("k = ", k, " is not in [0, ", INT32_MAX, "]");
+  const double size = static_cast<double>(k) * (rows.num_values() + rows.count());
+  if (k <= 1 || most_top_k_tags.Allows(size)) return {};
+  return most_top_k_tags.Refuse(Concat("k = ", k, " asks for"), size, "tags and scores");
+}
 
 template <class T>
 Status TopPaths(Batch<T>& batch, int64_t k, int32_t* tags, T* scores, const Workers& workers) {

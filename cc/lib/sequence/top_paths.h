@@ -8,6 +8,9 @@
 
 namespace tf_ops {
 
+// Must pass before the results of TopPaths are allocated.
+Status CheckPathCount(const Rows& rows, int64_t k);
+
 // The `k` best paths of each row in log space, the best first, and their scores [rows, k].
 // In `tags`, each row is `k` times as long as in the batch: one path after another.
 //

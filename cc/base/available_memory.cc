@@ -1,0 +1,42 @@
+#include "cc/base/available_memory.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+
+namespace tf_ops {
+namespace {
+
+// The least number in the files of a group and of those above it. A container may see its own
+// group at the top, and none of the folders below.
+double LeastAlong(const std::string& top, std::string group, const char* file) {
+  double least = std::numeric_limits<double>::infinity();
+  for (size_t end = group.size(); end != std::string::npos; end = group.rfind('/')) {
+    group.resize(end);
+    double bytes = 0;  // "max" is no number.
+    if (std::ifstream(top + group + "/" + file) >> bytes) least = std::min(least, bytes);
+  }
+  return least;
+}
+
+}  // namespace
+
+double AvailableBytes(const std::string& root) {
+  double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  const std::string top = root + "/sys/fs/cgroup";
+  std::ifstream lines(root + "/proc/self/cgroup");
+  for (std::string number, controllers, group; std::getline(lines, number, ':') &&
+                                               std::getline(lines, controllers, ':') &&
+                                               std::getline(lines, group);) {
+    if (controllers.empty()) {  // Version 2.
+      bytes = std::min(bytes, LeastAlong(top, group, "memory.max"));
+    } else if (controllers == "memory") {
+      bytes = std::min(bytes, LeastAlong(top + "/memory", group, "memory.limit_in_bytes"));
+    }
+  }
+  return bytes;
+}
+
+}  // namespace tf_ops

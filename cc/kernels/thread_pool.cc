@@ -1,0 +1,20 @@
+#include "cc/kernels/thread_pool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tensorflow/core/util/work_sharder.h"
+
+namespace tf_ops {
+
+IntraOpWorkers::IntraOpWorkers(const tensorflow::DeviceBase& device)
+    : pool_(device.tensorflow_cpu_worker_threads()->workers),
+      // tf.data lowers the second limit for the ops that it runs.
+      count_(std::max(1, std::min(device.tensorflow_cpu_worker_threads()->num_threads,
+                                  tensorflow::GetPerThreadMaxParallelism()))) {}
+
+void IntraOpWorkers::Schedule(std::function<void()> work) const {
+  pool_->Schedule(std::move(work));
+}
+
+}  // namespace tf_ops
