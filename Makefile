@@ -7,7 +7,15 @@ BIN := $(VENV)/bin
 CC_FILES = $(shell find cc tests/cc benchmarks -name '*.cc' -o -name '*.h')
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo test test-arm64 bench build dist lint format bazel clean
+# Under a sanitizer, Highway's headers would turn on checks that need its library.
+sanitized = CXX=clang++ LDFLAGS='-fsanitize=$(1)' CXXFLAGS='$(CXXFLAGS) -O1 -gline-tables-only \
+  -DHWY_IS_DEBUG_BUILD=0 -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all -fsanitize=$(1) $(2)'
+MEMORY_CHECKS := address,undefined
+# The tests and the fuzzer share this build.
+GUIDED := -fsanitize-coverage=inline-8bit-counters,pc-table \
+  -fsanitize-coverage-allowlist=tests/cc/fuzz/guided.txt
+
+.PHONY: demo test test-arm64 sanitize fuzz bench build dist lint format bazel clean
 .NOTPARALLEL:
 .PRECIOUS: %/bin/pip
 
@@ -23,8 +31,20 @@ test: $(VENV)/test.installed build
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.
 test-arm64: $(VENV)/build.installed
-	CXX=aarch64-linux-gnu-g++ $(BIN)/python -m build_support.cc_tests build/arm64 \
+	CXX=aarch64-linux-gnu-g++ $(BIN)/python -m build_support.cc_tests --inputs 5000 build/arm64 \
 	  qemu-aarch64 -L /usr/aarch64-linux-gnu
+
+# These two need Debian's clang, libclang-rt-dev and llvm. ThreadSanitizer gets one SIMD target, and
+# fixed addresses, without which some of its versions cannot start.
+sanitize: $(VENV)/build.installed
+	$(call sanitized,$(MEMORY_CHECKS),$(GUIDED)) \
+	  $(BIN)/python -m build_support.cc_tests --inputs 20000 build/address
+	$(call sanitized,thread,-DTF_OPS_TEST_ON_THREADS -DHWY_COMPILE_ONLY_STATIC) \
+	  $(BIN)/python -m build_support.cc_tests --inputs 2000 build/thread setarch --addr-no-randomize
+
+fuzz: $(VENV)/build.installed
+	$(call sanitized,$(MEMORY_CHECKS),$(GUIDED)) \
+	  $(BIN)/python -m build_support.fuzz build/address $(ARGS)
 
 bench: $(PEERS_VENV)/bench.installed build
 	$(PEERS_VENV)/bin/python -m benchmarks --json build/bench.json --chart build/bench.png $(ARGS)

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -186,3 +188,29 @@ def test_bad_input():
         tf_ops.unique_per_row(unchecked([1], [5, -2, 9, 1]))
     with refuses("more than int32 can index; pass out_idx=tf.int64"):
         tf_ops.unique(tf.zeros([2**31, 0]), axis=0)
+
+
+def colliding_keys(count):
+    """Sets of distinct keys that are known to fall into one slot of common hash tables."""
+    steps = np.arange(count, dtype=np.uint64)
+    for stride in (2**20, 2**32, 2**46, 107_897, pow(0x9E3779B97F4A7C15, -1, 2**64)):
+        yield (steps * np.uint64(stride)).view(np.int64)
+    yield (steps << np.uint64(32) | steps).view(np.int64)
+    # Polynomial hashes with the base 31 cannot tell these two pieces apart.
+    yield [b"".join([b"Aa", b"BB"][i >> bit & 1] for bit in range(17)) for i in range(count)]
+    yield [b"x" * 40 + str(i).encode() + b"x" * 40 for i in range(count)]
+
+
+def test_keys_chosen_to_collide_take_linear_time(rng):
+    def seconds(x):
+        start = time.process_time()
+        sizes = tf.size(tf_ops.unique(x).y), tf.size(tf_ops.unique_per_row(x).values)
+        assert sizes == (len(x), len(x))
+        return time.process_time() - start
+
+    harmless = rng.integers(2**62, size=100_000)
+    for keys in map(tf.constant, colliding_keys(len(harmless))):
+        like = tf.constant(harmless)
+        like = tf.strings.as_string(like, width=40) if keys.dtype == tf.string else like
+        # Quadratic time would be a thousand times as long.
+        assert min(map(seconds, [keys] * 3)) < 20 * min(map(seconds, [like] * 3))

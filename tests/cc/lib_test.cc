@@ -1,14 +1,16 @@
-// What Python cannot reach: tasks in any order, hash collisions, and ids beyond any real table.
+// What Python cannot reach: tasks in any order, control groups, and ids beyond any real table.
 // Linking this program also shows that `lib` needs no TensorFlow.
 #include <algorithm>
-#include <set>
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "cc/base/available_memory.h"
 #include "cc/base/parallel.h"
 #include "cc/lib/cross/modulus.h"
 #include "cc/lib/embedding/transpose.h"
-#include "cc/lib/unique/unique.h"
 #include "tests/cc/testing.h"
 
 namespace tf_ops {
@@ -30,7 +32,7 @@ void EveryRowIsVisitedOnce() {
   LengthsToSplits(splits);
   for (int threads : {1, 3, 64}) {
     std::vector<int> visits(1000);
-    ParallelForRows(BackwardWorkers(threads), Rows::Trusted(splits), 100,
+    ParallelForRows(TestWorkers(threads), Rows::Trusted(splits), 100,
                     [&](int64_t begin, int64_t end) {
                       while (begin < end) ++visits[begin++];
                     });
@@ -38,53 +40,36 @@ void EveryRowIsVisitedOnce() {
   }
 }
 
-void UniqueIsTheSameOnManyThreads() {
-  for (uint64_t distinct : {100, 1'000'000}) {
-    std::vector<uint64_t> keys(1'000'003);
-    for (uint64_t& key : keys) key = random_bits() % distinct;
-    Items items;
-    items.count = keys.size(), items.numbers = keys.data(), items.number_bytes = 8;
-    std::vector<int32_t> inverse(keys.size());
-    Buffer<int64_t> firsts;
-    EXPECT(Unique(items, inverse.data(), &firsts, BackwardWorkers(64)).ok());
-    EXPECT(static_cast<size_t>(firsts.size()) == std::set(keys.begin(), keys.end()).size());
-    EXPECT(std::is_sorted(firsts.data(), firsts.data() + firsts.size()));
-    for (int64_t i = 0; i < items.count; ++i) {
-      EXPECT(firsts[inverse[i]] <= i && keys[firsts[inverse[i]]] == keys[i]);
+void AnExceptionInAnyTaskReachesTheCaller() {
+  for (int64_t failing = 0; failing < 8; ++failing) {
+    std::string caught;
+    try {
+      ThreadWorkers(4).Run(8, [&](int64_t task) {
+        if (task == failing) throw std::runtime_error("from a task");
+      });
+    } catch (const std::runtime_error& error) {
+      caught = error.what();
     }
+    EXPECT(caught == "from a task");
   }
 }
 
-void ACollisionBringsNewKeys() {
-  const std::string strings[] = {"a", "b", "a"};
-  Items items;
-  items.count = 3, items.strings = Strings(strings);
-  EXPECT(Confirm(items, 0, 3, [](int64_t i) { return i % 2; }));
-  EXPECT(!Confirm(items, 0, 3, [](int64_t) { return 0; }));
-  std::set<uint64_t> keys_of_a;
-  const Status status = WithKeys(items, BackwardWorkers(1), [&](const uint64_t* keys) {
-    EXPECT(keys[0] == keys[2]);
-    keys_of_a.insert(keys[0]);
-    return keys_of_a.size() == 3;
-  });
-  EXPECT(status.ok());
-  EXPECT(!WithKeys(items, BackwardWorkers(1), [](const uint64_t*) { return false; }).ok());
-}
-
-// No hash collides in a test, so only here does a comparison ever fail.
-void ItemsThatDifferInOneByteAreToldApart() {
-  for (int size = 1; size < 40; ++size) {
-    for (int changed = 0; changed < size; ++changed) {
-      std::string strings[] = {std::string(size, 'a'), std::string(size, 'a')};
-      strings[1][changed] = 'b';
-      const std::string bytes = strings[0] + strings[1];
-      Items texts, runs;
-      texts.count = runs.count = 2, texts.strings = Strings(strings);
-      runs.numbers = bytes.data(), runs.number_bytes = 1, runs.inner = size;
-      const Match match = {1, 0};
-      EXPECT(!AllEqual(texts, &match, 1) && !AllEqual(runs, &match, 1));
-    }
-  }
+void TheTightestControlGroupBoundsMemory() {
+  std::string root = std::filesystem::temp_directory_path() / "tf_ops_XXXXXX";
+  EXPECT(mkdtemp(root.data()) != nullptr);
+  const auto write = [&](const std::string& file, const char* text) {
+    std::filesystem::create_directories(std::filesystem::path(root + file).parent_path());
+    std::ofstream(root + file) << text;
+  };
+  const double machine = AvailableBytes(root);
+  write("/proc/self/cgroup", "4:memory:/hidden/job\n0::/pod/job\n");
+  write("/sys/fs/cgroup/pod/job/memory.max", "max\n");
+  EXPECT(machine > 1e8 && AvailableBytes(root) == machine);
+  write("/sys/fs/cgroup/pod/memory.max", "5000\n");
+  EXPECT(AvailableBytes(root) == 5000);
+  write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "4000\n");
+  EXPECT(AvailableBytes(root) == 4000);
+  std::filesystem::remove_all(root);
 }
 
 void TransposeSortsIdsOfAnyWidth() {
@@ -96,7 +81,7 @@ void TransposeSortsIdsOfAnyWidth() {
     bags.padding_id = -1;
     EXPECT(Rows::Dense("ids", {50'000}, 4, &bags.rows).ok());
     Transpose transpose;
-    EXPECT(TransposeBags(bags, (int64_t{1} << bits) - 1, &transpose, BackwardWorkers(7)).ok());
+    EXPECT(TransposeBags(bags, (int64_t{1} << bits) - 1, &transpose, TestWorkers(7)).ok());
 
     std::vector<std::pair<int64_t, int64_t>> expected, uses;
     for (size_t i = 0; i < ids.size(); ++i) {
@@ -119,7 +104,7 @@ void TransposeSortsIdsOfAnyWidth() {
 
 int main() {
   using namespace tf_ops;
-  return RunTests({ModulusEqualsTheOperator, EveryRowIsVisitedOnce, UniqueIsTheSameOnManyThreads,
-                   ACollisionBringsNewKeys, ItemsThatDifferInOneByteAreToldApart,
+  return RunTests({ModulusEqualsTheOperator, EveryRowIsVisitedOnce,
+                   AnExceptionInAnyTaskReachesTheCaller, TheTightestControlGroupBoundsMemory,
                    TransposeSortsIdsOfAnyWidth});
 }

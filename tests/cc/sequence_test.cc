@@ -11,7 +11,7 @@ namespace tf_ops {
 namespace {
 
 constexpr int64_t kRows = 19;
-const BackwardWorkers workers(3);
+const TestWorkers workers(3);
 
 // kRows sequences of three steps, few enough to visit every path.
 template <class T>

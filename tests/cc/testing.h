@@ -2,6 +2,7 @@
 #ifndef TF_OPS_TESTS_CC_TESTING_H_
 #define TF_OPS_TESTS_CC_TESTING_H_
 
+#include <atomic>
 #include <cmath>
 #include <cstdio>
 #include <initializer_list>
@@ -9,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "cc/base/parallel.h"
 #include "cc/simd/targets.h"
+#include "tests/cc/workers.h"
 
 #define EXPECT(condition)                                                \
   if (!(condition) && failures++ < 20) {                                 \
@@ -19,21 +20,8 @@
 
 namespace tf_ops {
 
-inline int failures = 0;
+inline std::atomic<int> failures = 0;
 inline std::mt19937_64 random_bits(0);
-
-// Divides work as for many threads, and runs the tasks last to first.
-class BackwardWorkers final : public Workers {
- public:
-  explicit BackwardWorkers(int count) : count_(count) {}
-  int count() const override { return count_; }
-  void Run(int64_t tasks, FunctionRef<void(int64_t)> task) const override {
-    while (tasks-- > 0) task(tasks);
-  }
-
- private:
-  int count_;
-};
 
 // Whole numbers in [low, high], which every type of float holds and sums exactly.
 template <class T>

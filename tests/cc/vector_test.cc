@@ -21,7 +21,7 @@ namespace {
 
 constexpr int64_t kWidths[] = {1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 85, 163};
 constexpr int64_t kRows = 19, kLength = 5;
-const BackwardWorkers workers(3);
+const TestWorkers workers(3);
 
 // The bytes of whole numbers of up to eight bits, as stored in `type`.
 std::string Stored(const std::vector<float>& values, FloatType type) {

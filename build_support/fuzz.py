@@ -1,0 +1,79 @@
+"""Runs libFuzzer on the families of cc/lib. Needs the compiler and flags that `make fuzz` sets."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from build_support.cc_tests import FAMILIES, FUZZ, family_programs
+
+WORK = Path("build/fuzz")
+
+
+def corpus(family: str) -> Path:
+    folder = WORK / "corpus" / family
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def fuzz(family: str, program: Path, runs: int) -> bool:
+    """Whether all went well. Otherwise the input lies among the faults that the tests replay."""
+    faults, log = FUZZ / "faults" / family, WORK / f"{family}.log"
+    faults.mkdir(parents=True, exist_ok=True)
+    flags = [f"-runs={runs}", "-max_len=256", "-timeout=60", f"-artifact_prefix={faults}/"]
+    flags += ["-entropic_scale_per_exec_time=1", "-report_slow_units=60"]
+    # Recording where each block was allocated would take most of the time. A replay tells that.
+    env = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=4", **os.environ}
+    print(f"fuzzing {family}, with its log in {log}", flush=True)
+    with log.open("w") as output:
+        done = subprocess.run(
+            [program, corpus(family), *flags], stdout=output, stderr=output, env=env
+        )
+    last_lines = log.read_text().splitlines()[-1 if done.returncode == 0 else -40 :]
+    print(f"{family}:", "\n".join(last_lines), flush=True)
+    return done.returncode == 0
+
+
+def report_coverage(families: list[str]) -> None:
+    """Replays what the fuzzer has kept, on a build that counts lines and branches."""
+    counting = "-fprofile-instr-generate"
+    os.environ.update(CXXFLAGS=f"-O0 {counting} -fcoverage-mapping", LDFLAGS=counting)
+    programs = family_programs(str(WORK / "coverage"), "libfuzzer", ["-fsanitize=fuzzer"])
+    for family in families:
+        raw, merged = (WORK / f"{family}.{kind}" for kind in ("profraw", "profdata"))
+        env = {**os.environ, "LLVM_PROFILE_FILE": str(raw)}
+        replay = [programs[family], *corpus(family).iterdir()]
+        subprocess.run(replay, env=env, check=True, capture_output=True)
+        subprocess.run(["llvm-profdata", "merge", raw, "-o", merged], check=True)
+        export = ["llvm-cov", "export", "-summary-only", str(programs[family])]
+        summary = subprocess.check_output([*export, f"-instr-profile={merged}", f"cc/lib/{family}"])
+        totals = json.loads(summary)["data"][0]["totals"]
+        shares = (
+            f"{totals[x]['covered']} of {totals[x]['count']} {x}" for x in ("lines", "branches")
+        )
+        print(f"{family}: covered", " and ".join(shares))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help="where to build")
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
+    parser.add_argument("--runs", type=int, default=100_000, help="inputs for each family")
+    parser.add_argument("--coverage", action="store_true", help="then count lines and branches")
+    options = parser.parse_args()
+
+    programs = family_programs(options.folder, "libfuzzer", ["-fsanitize=fuzzer"])
+    WORK.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(pool.map(lambda x: fuzz(x, programs[x], options.runs), options.families))
+    if not all(passed):
+        sys.exit(f"found a fault; its input is in {FUZZ}/faults")
+    if options.coverage:
+        report_coverage(options.families)
+
+
+if __name__ == "__main__":
+    main()
