@@ -7,9 +7,11 @@ BIN := $(VENV)/bin
 CC_FILES = $(shell find cc tests/cc benchmarks -name '*.cc' -o -name '*.h')
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-# Under a sanitizer, Highway's headers would turn on checks that need its library.
-sanitized = CXX=clang++ LDFLAGS='-fsanitize=$(1)' CXXFLAGS='$(CXXFLAGS) -O1 -gline-tables-only \
-  -DHWY_IS_DEBUG_BUILD=0 -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all -fsanitize=$(1) $(2)'
+# Under a sanitizer, Highway's headers would turn on checks that need its library, and gold
+# would print pages of warnings.
+sanitized = CXX=clang++ LDFLAGS='-fuse-ld=bfd -fsanitize=$(1)' \
+  CXXFLAGS='$(CXXFLAGS) -O1 -gline-tables-only -DHWY_IS_DEBUG_BUILD=0 -D_GLIBCXX_ASSERTIONS \
+  -fno-sanitize-recover=all -fsanitize=$(1) $(2)'
 MEMORY_CHECKS := address,undefined
 # The tests and the fuzzer share this build.
 GUIDED := -fsanitize-coverage=inline-8bit-counters,pc-table \

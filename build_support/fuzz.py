@@ -24,7 +24,8 @@ def fuzz(family: str, program: Path, runs: int) -> bool:
     faults, log = FUZZ / "faults" / family, WORK / f"{family}.log"
     faults.mkdir(parents=True, exist_ok=True)
     flags = [f"-runs={runs}", "-max_len=256", "-timeout=60", f"-artifact_prefix={faults}/"]
-    flags += ["-entropic_scale_per_exec_time=1", "-report_slow_units=60"]
+    # With so many template instances, the entropic schedule would take half of the time.
+    flags += ["-entropic=0", "-print_funcs=0", "-report_slow_units=60"]
     # Recording where each block was allocated would take most of the time. A replay tells that.
     env = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=4", **os.environ}
     print(f"fuzzing {family}, with its log in {log}", flush=True)

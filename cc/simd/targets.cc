@@ -4,6 +4,10 @@
 
 #include <cstdlib>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "hwy/targets.h"
 
 namespace tf_ops::simd {
@@ -17,8 +21,11 @@ int64_t RunnableTargets() {
   // Every feature that Highway lets the compiler use for the target. The builtin also asks
   // whether the operating system saves the wide registers.
   __builtin_cpu_init();
+  // The builtin of clang 14 does not know this one.
+  unsigned a, b, c, d;
+  static const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 #define HAS __builtin_cpu_supports
-  if (HAS("avx2") && HAS("fma") && HAS("f16c") && HAS("bmi") && HAS("bmi2") && HAS("aes") &&
+  if (HAS("avx2") && HAS("fma") && has_f16c && HAS("bmi") && HAS("bmi2") && HAS("aes") &&
       HAS("pclmul")) {
     targets |= HWY_AVX2;
     if (HAS("avx512f") && HAS("avx512cd") && HAS("avx512vl") && HAS("avx512dq") &&

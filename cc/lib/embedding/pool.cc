@@ -63,7 +63,8 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
   const int64_t ahead = PrefetchDistance(kBytes);
   const int64_t padding = bags.padding_id.value_or(-1);
   const int64_t* ids = task.ids;
-  const T* table = static_cast<const T*>(task.table.data) + tile.stored;
+  // A table without rows may have no address.
+  const T* table = static_cast<const T*>(task.table.data) + (rows > 0 ? tile.stored : 0);
   // The last byte of a row that the tile needs, which may be on one more cache line.
   const size_t last_byte = (kQuantized ? row_bytes - tile.stored : tile.width * sizeof(T)) - 1;
   const bool straddles = kQuantized || (row_bytes % kCacheLine != 0 && kCacheLine % row_bytes != 0);

@@ -140,7 +140,7 @@ HWY_NOINLINE void MultiplyLanes(const V* sources, Table<const T> matrix, int64_t
   for (int64_t first = 0; first < states;) {
     int64_t left = states - first;
     if (left > Semiring::kSums && left < 2 * Semiring::kSums) left /= 2;
-    WithConstant<Semiring::kSums>(left, [&](auto count) {
+    first += WithConstant<Semiring::kSums>(left, [&](auto count) {
       constexpr int kCount = count;
       V sums[kCount];
       const T* weights = matrix.data + first;
@@ -156,7 +156,7 @@ HWY_NOINLINE void MultiplyLanes(const V* sources, Table<const T> matrix, int64_t
       }
       HWY_UNROLL(24)
       for (int j = 0; j < kCount; ++j) out[first + j] = sums[j];
-      first += kCount;
+      return kCount;
     });
   }
 }

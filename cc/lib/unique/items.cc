@@ -175,6 +175,7 @@ Status WithKeys(const Items& items, const Workers& workers,
 }
 
 bool AllEqual(const Items& items, const Match* matches, int64_t count) {
+  if (items.inner == 0) return true;  // There may not even be an address to prefetch.
   return WithElements(items, [&](const auto elements) {
     bool equal = true;
     for (int64_t k = -kAhead; k < count; ++k) {
