@@ -381,6 +381,26 @@ def test_top_k_with_ties_gives_each_path_once(rng):
         assert tags[0] == crf.decode(scores, transitions).tags.numpy().tolist()
 
 
+def test_rounding_never_puts_top_k_out_of_order(rng):
+    # Many paths tie but for rounding, which differs between ranking them and scoring them.
+    scores = np.float32(rng.integers(4, size=(20, 30, 3)) * 0.1 + 1e-7 * rng.random((20, 30, 3)))
+    score = crf.decode_top_k(scores - scores.mean(), np.full((3, 3), 0.01), 30).score.numpy()
+    assert (np.diff(score) <= 0).all()
+
+
+def test_rounding_never_makes_a_likelihood_positive(rng):
+    scores = np.float32(rng.standard_normal((200, 9, 1)))
+    likelihood = crf.log_likelihood(scores, np.zeros((200, 9), int), [[0.3]]).numpy()
+    assert -1e-5 < likelihood.min() <= likelihood.max() <= 0
+
+
+def test_of_several_bad_rows_the_first_is_named():
+    # The longest rows are worked on first.
+    for lengths in ([1, 2, 3], [3, 2, 1]):
+        with refuses("tags[0, 0] = 7 is not in [0, 2)"):
+            crf.log_likelihood(np.zeros((3, 3, 2)), np.full((3, 3), 7), np.eye(2), lengths=lengths)
+
+
 def test_a_gold_path_is_checked():
     scores, zeros = np.zeros((2, 3, 2)), np.zeros((2, 2))
 

@@ -140,6 +140,14 @@ def test_a_bad_id_raises_before_anything_is_written(name, traced, ids):
     assert state_of(optimizer, *variables) == before
 
 
+def test_repeated_ids_are_summed_also_where_they_ascend():
+    table = tf.Variable(tf.zeros([3, 1]))
+    gradient = tf.IndexedSlices(tf.constant([[1.0], [2.0], [4.0]]), tf.constant([0, 0, 2]))
+    optimizers.Adagrad(1.0, initial_accumulator_value=0.0).apply([gradient], [table])
+    # From an empty accumulator, one step has the size of the rate.
+    np.testing.assert_allclose(table.numpy(), [[-1], [0], [-1]], rtol=1e-6)
+
+
 def test_a_gradient_of_the_wrong_width_is_refused():
     gradient = tf.IndexedSlices(tf.ones([1, 3]), tf.constant([0]))
     with raises(ValueError, "the gradient of t:0 must have shape (None, 2), but has shape (1, 3)"):
