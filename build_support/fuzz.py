@@ -24,8 +24,10 @@ def fuzz(family: str, program: Path, runs: int) -> bool:
     faults, log = FUZZ / "faults" / family, WORK / f"{family}.log"
     faults.mkdir(parents=True, exist_ok=True)
     flags = [f"-runs={runs}", "-max_len=256", "-timeout=60", f"-artifact_prefix={faults}/"]
-    # With so many template instances, the entropic schedule would take half of the time.
-    flags += ["-entropic=0", "-print_funcs=0", "-report_slow_units=60"]
+    flags += ["-print_funcs=0", "-report_slow_units=60"]
+    # The entropic schedule avoids slow inputs, but among many template instances it is slow itself.
+    is_large = family in ("embedding", "sequence")
+    flags += ["-entropic=0" if is_large else "-entropic_scale_per_exec_time=1"]
     # Recording where each block was allocated would take most of the time. A replay tells that.
     env = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=4", **os.environ}
     print(f"fuzzing {family}, with its log in {log}", flush=True)
