@@ -81,7 +81,7 @@ using Text = std::vector<char>;
 inline std::string ToString(const Text& text) { return {text.begin(), text.end()}; }
 
 inline Text DrawText(Choices& choices) {
-  const char letters = choices.Pick<char>({0, 1, -1});
+  const int letters = choices.Pick({0, 1, 255});
   return Drawn(choices.Size(9, 70), [&]() -> char { return choices.Bits(1) & letters; });
 }
 
