@@ -1,7 +1,6 @@
 """Runs libFuzzer on the families of cc/lib. Needs the compiler and flags that `make fuzz` sets."""
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -40,32 +39,11 @@ def fuzz(family: str, program: Path, runs: int) -> bool:
     return done.returncode == 0
 
 
-def report_coverage(families: list[str]) -> None:
-    """Replays what the fuzzer has kept, on a build that counts lines and branches."""
-    counting = "-fprofile-instr-generate"
-    os.environ.update(CXXFLAGS=f"-O0 {counting} -fcoverage-mapping", LDFLAGS=counting)
-    programs = family_programs(str(WORK / "coverage"), "libfuzzer", ["-fsanitize=fuzzer"])
-    for family in families:
-        raw, merged = (WORK / f"{family}.{kind}" for kind in ("profraw", "profdata"))
-        env = {**os.environ, "LLVM_PROFILE_FILE": str(raw)}
-        replay = [programs[family], *corpus(family).iterdir()]
-        subprocess.run(replay, env=env, check=True, capture_output=True)
-        subprocess.run(["llvm-profdata", "merge", raw, "-o", merged], check=True)
-        export = ["llvm-cov", "export", "-summary-only", str(programs[family])]
-        summary = subprocess.check_output([*export, f"-instr-profile={merged}", f"cc/lib/{family}"])
-        totals = json.loads(summary)["data"][0]["totals"]
-        shares = (
-            f"{totals[x]['covered']} of {totals[x]['count']} {x}" for x in ("lines", "branches")
-        )
-        print(f"{family}: covered", " and ".join(shares))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="where to build")
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--runs", type=int, default=100_000, help="inputs for each family")
-    parser.add_argument("--coverage", action="store_true", help="then count lines and branches")
     options = parser.parse_args()
 
     programs = family_programs(options.folder, "libfuzzer", ["-fsanitize=fuzzer"])
@@ -74,8 +52,6 @@ def main() -> None:
         passed = list(pool.map(lambda x: fuzz(x, programs[x], options.runs), options.families))
     if not all(passed):
         sys.exit(f"found a fault; its input is in {FUZZ}/faults")
-    if options.coverage:
-        report_coverage(options.families)
 
 
 if __name__ == "__main__":
