@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import raises
-from tests.test_shards import assert_same_state, built
+from tests.test_shards import assert_same_state, built, restore
 from tests.test_training import fit, model_with
 from tf_ops import optimizers
 
@@ -23,12 +23,7 @@ def test_a_table_and_its_average_restore(before, after, tmp_path):
     path = tf.train.Checkpoint(model=trained).write(tmp_path / "checkpoint")
     for built_first in (False, True):
         resumed = model(after)
-        if built_first:
-            resumed.optimizer.build(resumed.trainable_variables)
-        status = tf.train.Checkpoint(model=resumed).read(path)
-        if not built_first:
-            resumed.optimizer.build(resumed.trainable_variables)
-        status.assert_consumed()
+        restore(resumed, path, built_first)
         assert_same_state(resumed, trained)
 
 

@@ -170,6 +170,16 @@ def copies_in_export(folder, shape):
     return [x for _, x in tf.train.list_variables(folder / "variables" / "variables")].count(shape)
 
 
+def restore(model, path, built_first):
+    """Reads all of a checkpoint, after the optimizer is built or before."""
+    if built_first:
+        model.optimizer.build(model.trainable_variables)
+    status = tf.train.Checkpoint(model=model).read(path)
+    if not built_first:
+        model.optimizer.build(model.trainable_variables)
+    status.assert_consumed()
+
+
 def assert_same_state(model, other, tolerance=0):
     for a, b in zip(arrays_of(model), arrays_of(other), strict=True):
         np.testing.assert_allclose(a, b, tolerance, tolerance)
@@ -227,12 +237,7 @@ def test_a_checkpoint_restores_under_other_shards(optimizer, dtype, before, afte
     assert len(stored) == len(arrays_of(model)) + 1  # Each array once, and the graph of objects.
     for num_shards, built_first in itertools.product(after, (False, True)):
         resumed = model_with(OPTIMIZERS[optimizer](), num_shards=num_shards, dtype=dtype)
-        if built_first:
-            resumed.optimizer.build(resumed.trainable_variables)
-        status = tf.train.Checkpoint(model=resumed).read(path)
-        if not built_first:
-            resumed.optimizer.build(resumed.trainable_variables)
-        status.assert_consumed()
+        restore(resumed, path, built_first)
         assert_same_state(resumed, model)
 
 
