@@ -1,6 +1,6 @@
 """Calls that ask for much, in a process with a cap on its memory. It prints their ends as JSON.
 
-python -m tests.capped explosions | shortages | indices
+python -m tests.capped explosions | shortages | near_misses data | near_misses address | indices
 """
 
 import contextlib
@@ -14,34 +14,37 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
+from tests.deadline import deadline
 from tests.helpers import ragged
 
 MB = 2**20
+# Unlike address space, writable data includes what malloc has set aside.
+CAPS = {"data": (resource.RLIMIT_DATA, "VmData"), "address": (resource.RLIMIT_AS, "VmSize")}
 
 
 @contextlib.contextmanager
-def memory_cap(spare_bytes):
-    """Caps writable memory. Unlike address space, that includes what malloc has set aside."""
+def memory_cap(spare_bytes, kind):
+    limit, field = CAPS[kind]
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    used = int(status["VmData"].split()[0]) * 1024
-    before = resource.getrlimit(resource.RLIMIT_DATA)
-    resource.setrlimit(resource.RLIMIT_DATA, (used + spare_bytes, before[1]))
+    used = int(status[field].split()[0]) * 1024
+    before = resource.getrlimit(limit)
+    resource.setrlimit(limit, (used + spare_bytes, before[1]))
     try:
         yield
     finally:
-        resource.setrlimit(resource.RLIMIT_DATA, before)
+        resource.setrlimit(limit, before)
 
 
-def outcome(call, spare_bytes):
-    """The error's class and message, or "ok", and the seconds of processor time."""
-    start = time.process_time()
+def outcome(call, spare_bytes, kind="data"):
+    """The error's class and message, or "ok"; the seconds of processor time, and of the clock."""
+    processor, clock = time.process_time(), time.monotonic()
     try:
-        with memory_cap(spare_bytes):
+        with memory_cap(spare_bytes, kind):
             call()
         end = "ok"
     except tf.errors.OpError as error:
         end = f"{type(error).__name__}: {error.message}"
-    return end, time.process_time() - start
+    return end, time.process_time() - processor, time.monotonic() - clock
 
 
 def explosive_calls():
@@ -124,10 +127,32 @@ def shortages():
     ends = {}
     for name, call in large_calls().items():
         for step in range(25):
-            ends.setdefault(name, []).append(outcome(call, int(2 * MB * 1.3**step))[0])
-            if ends[name][-1] == "ok":
+            ends.setdefault(name, []).append(outcome(call, int(2 * MB * 1.3**step)))
+            if ends[name][-1][0] == "ok":
                 break
     return ends
+
+
+def near_misses(kind):
+    """Caps just around one large tensor: an output, or the copy of a table that is still read."""
+
+    def outcomes(call):
+        return [outcome(call, (1024 + margin) * MB, kind) for margin in (-200, 1, 16, 200)]
+
+    def update():
+        before = table.read_value()
+        optimizer.apply([rise], [table])
+        assert table[0, 0] == before[0, 0] + 1
+
+    tf_ops.unique(tf.range(10**6))
+    no_ids, row = tf.zeros((2**12, 0), tf.int32), tf.ones((1, 2**16))
+    ends = {"output": outcomes(lambda: tf_ops.embedding_bag(row, no_ids))}
+    # The initial value stays, or TensorFlow's pool would have a free block that fits.
+    initial = tf.zeros((2**23, 32))
+    table, optimizer = tf.Variable(initial), tf_ops.optimizers.SGD(1.0)
+    rise = tf.IndexedSlices(-tf.ones((1, 32)), tf.constant([0]), table.shape)
+    optimizer.build([table])
+    return {**ends, "update": outcomes(update)}
 
 
 def indices():
@@ -146,4 +171,5 @@ def indices():
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]]()))
+    with deadline(300):
+        print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

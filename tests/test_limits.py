@@ -26,8 +26,8 @@ REFUSALS = {
 }
 
 
-def capped(part, **env):
-    return json.loads(python("-m", "tests.capped", part, env=env).stdout.splitlines()[-1])
+def capped(*part, **env):
+    return json.loads(python("-m", "tests.capped", *part, env=env).stdout.splitlines()[-1])
 
 
 def test_an_explosion_is_refused_at_once_and_before_allocating():
@@ -40,17 +40,20 @@ def test_an_explosion_is_refused_at_once_and_before_allocating():
             ("", "ResourceExhaustedError"),
             ("portable ", "InvalidArgumentError"),
         ]:
-            message, seconds = ends[prefix + name]
+            message, seconds, _ = ends[prefix + name]
             advice = f"more than the limit of {limits[variable]}; to raise it, set {variable}"
             assert message.startswith(error) and f"{size}, {advice}" in message, prefix + name
             assert seconds < 1, prefix + name
 
 
-def test_a_failed_allocation_is_an_error():
+@pytest.mark.parametrize("part", ["shortages", "near_misses data", "near_misses address"])
+def test_a_failed_allocation_is_a_prompt_error(part):
     # With this threshold malloc gives freed blocks back, so that each call starts from nothing.
-    for name, ends in capped("shortages", MALLOC_MMAP_THRESHOLD_="65536").items():
-        assert {end.partition(":")[0] for end in ends} == {"ResourceExhaustedError", "ok"}, name
-        assert ends[-1] == "ok", name
+    for name, outcomes in capped(*part.split(), MALLOC_MMAP_THRESHOLD_="65536").items():
+        ends = [end.partition(":")[0] for end, _, _ in outcomes]
+        assert set(ends) == {"ResourceExhaustedError", "ok"} and ends[-1] == "ok", name
+        # TensorFlow's pool would sleep for ten seconds before it fails.
+        assert max(clock for end, _, clock in outcomes if end != "ok") < 9, name
 
 
 def test_raised_limits_leave_those_of_int32_and_of_memory():

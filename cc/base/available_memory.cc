@@ -1,5 +1,6 @@
 #include "cc/base/available_memory.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -37,6 +38,16 @@ double AvailableBytes(const std::string& root) {
     }
   }
   return bytes;
+}
+
+bool MayBeRefusedMemory() {
+  static const bool never_overcommits =
+      std::ifstream("/proc/sys/vm/overcommit_memory").get() == '2';
+  const auto is_capped = [](int resource) {
+    rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  };
+  return never_overcommits || is_capped(RLIMIT_DATA) || is_capped(RLIMIT_AS);
 }
 
 }  // namespace tf_ops

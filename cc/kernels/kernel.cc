@@ -6,6 +6,7 @@
 
 #include "cc/base/huge_pages.h"
 #include "cc/base/limits.h"
+#include "cc/kernels/tensor_memory.h"
 #include "cc/simd/targets.h"
 
 namespace tf_ops {
@@ -119,6 +120,11 @@ Status Call::Allocate(int output, const Shape& shape, Tensor** tensor) const {
   if (!FitsInMemory(bytes)) return TooLarge(Concat("an output of shape ", ToString(shape)), bytes);
   tensorflow::TensorShape checked;
   TF_OPS_TRY(FromTensorFlow(tensorflow::TensorShape::BuildTensorShape(shape, &checked)));
+  if (MustAvoidPool(bytes)) {
+    context_->set_output(output, UnpooledTensor(dtype, checked));
+    *tensor = context_->mutable_output(output);
+    return {};
+  }
   TF_OPS_TRY(FromTensorFlow(context_->allocate_output(output, checked, tensor)));
   AdviseFreshBlock((*tensor)->data(), bytes);
   return {};

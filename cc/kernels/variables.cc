@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cc/base/huge_pages.h"
+#include "cc/kernels/tensor_memory.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/framework/resource_var.h"
 
@@ -54,9 +55,13 @@ Status Variables::Lock() {
     const bool shared = value.NumElements() > 0 && !value.RefCountIsOne();
     if (access_ == kWrite && shared && tensorflow::DataTypeCanUseMemcpy(value.dtype())) {
       Tensor own;
-      TF_OPS_TRY(
-          FromTensorFlow(call_.context()->allocate_temp(value.dtype(), value.shape(), &own)));
-      AdviseFreshBlock(own.data(), own.TotalBytes());
+      if (MustAvoidPool(value.TotalBytes())) {
+        own = UnpooledTensor(value.dtype(), value.shape());
+      } else {
+        TF_OPS_TRY(
+            FromTensorFlow(call_.context()->allocate_temp(value.dtype(), value.shape(), &own)));
+        AdviseFreshBlock(own.data(), own.TotalBytes());
+      }
       std::memcpy(own.data(), value.data(), value.TotalBytes());
       value = std::move(own);
     }
