@@ -208,12 +208,15 @@ def gradients_of(data, problem, function, cotangent, **more):
 def assert_gradients(data, problem, function, uses, **more):
     """`uses` holds the gradients of each row's result."""
     weights = data.draw(some.arrays(float, len(uses), st.sampled_from([1, -1, 0.5, 0])))
-    for_scores, for_transitions = gradients_of(data, problem, function, weights, **more)
-    steps = [weight * x for weight, (x, _) in zip(weights, uses, strict=True)]
-    assert_probabilities(for_scores, problem.spread(steps, 0.0, problem.batch.states), problem)
-    links = sum(
-        (w * x for w, (_, x) in zip(weights, uses, strict=True)), np.zeros_like(problem.matrix)
-    )
+    weighted = [(w * steps, w * links) for w, (steps, links) in zip(weights, uses, strict=True)]
+    assert_sum_of_rows(gradients_of(data, problem, function, weights, **more), weighted, problem)
+
+
+def assert_sum_of_rows(gradients, uses, problem):
+    for_scores, for_transitions = gradients
+    steps = problem.spread([x for x, _ in uses], 0.0, problem.batch.states)
+    assert_probabilities(for_scores, steps, problem)
+    links = sum((x for _, x in uses), np.zeros_like(problem.matrix))
     size = len(problem.transitions)
     assert_probabilities(for_transitions, links[:size, :size], problem)
 
@@ -232,6 +235,15 @@ def test_the_gradients_of_log_likelihood(data, problem):
         uses.append((steps - marginals, transitions - links))
     tags = data.draw(problem.batch.forms(problem.spread(paths, -100)))
     assert_gradients(data, problem, tf_ops.crf.log_likelihood, uses, tags=tags)
+
+
+@given(st.data(), small_problems)
+def test_the_gradients_of_marginals(data, problem):
+    shape = problem.batch.scores.shape
+    cotangent = data.draw(some.arrays(float, shape, st.sampled_from([1, -1, 0.5, 0])))
+    rows = zip(problem.rows(), problem.batch.counted(), strict=True)
+    uses = [reference.marginals_gradients(x, problem.matrix, cotangent[steps]) for x, steps in rows]
+    assert_sum_of_rows(gradients_of(data, problem, tf_ops.crf.marginals, cotangent), uses, problem)
 
 
 @given(st.data(), problems())

@@ -59,3 +59,14 @@ def expectations(scores, matrix):
     with np.errstate(invalid="ignore"):
         log_sum, *expected = forward_backward(scores, matrix)
     return log_sum, *(nothing if log_sum == -np.inf else expected)
+
+
+def marginals_gradients(scores, matrix, cotangent):
+    """Those of `sum(marginals * cotangent)`: how a path's share of it varies with each use."""
+    log_sum, marginals = by_enumeration(scores, matrix)
+    mean, gradients = np.sum(marginals * cotangent), [np.zeros(x.shape) for x in (scores, matrix)]
+    for path, score in every_path(scores, matrix):
+        taken = uses(path, scores.shape[1])
+        share = np.exp(score - log_sum) * (np.sum(taken[0] * cotangent) - mean)
+        gradients = [total + share * x for total, x in zip(gradients, taken, strict=True)]
+    return gradients
