@@ -7,7 +7,7 @@ from tests.helpers import python
 
 TARGETS = tf_ops.build_info()["simd_targets"]
 KERNEL_TESTS = ["embedding", "embedding_gradients", "cross", "unique", "tokenize", "decode", "crf"]
-KERNEL_TESTS += ["quantized", "optimizers"]
+KERNEL_TESTS += ["crf_precision", "crf_inputs", "quantized", "optimizers"]
 
 
 @pytest.mark.parametrize(("target", "threads"), [*((t, 1) for t in TARGETS[1:]), (TARGETS[0], 8)])
@@ -17,9 +17,15 @@ def test_the_kernel_tests_pass(target, threads):
     assert f"simd: {target}, threads: {threads}" in python("-m", "pytest", *files, env=env).stdout
 
 
-def test_results_have_the_same_bits_on_any_number_of_threads():
+def test_results_have_the_same_bits_on_any_number_of_threads_and_under_a_cap():
     one, two, eight = (python("-m", "tests.digest", n).stdout.split() for n in (1, 2, 8))
-    assert one and one == two == eight
+    # With any cap on memory, large results come from another allocator.
+    script = """
+import resource, runpy
+resource.setrlimit(resource.RLIMIT_DATA, (2**40, 2**40))
+runpy.run_module("tests.digest", run_name="__main__")
+"""
+    assert one and one == two == eight == python("-c", script, 2).stdout.split()
 
 
 @pytest.mark.skipif(

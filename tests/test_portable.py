@@ -11,8 +11,8 @@ import tensorflow as tf
 
 import tf_ops
 from tests.cases import CASES, IDS, TABLE, loose_spec
+from tests.crf_helpers import draw
 from tests.helpers import assert_close, python, raises, with_gradients
-from tests.test_crf import draw
 from tests.test_saving import BATCH, model_of_every_layer
 from tf_ops import crf, layers
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tf_ops
 from tests.cases import IDS, TABLE
+from tests.crf_helpers import draw
 from tests.helpers import assert_close, refuses, with_gradients
-from tests.test_crf import draw
 from tests.test_optimizers import every_setting, ours, random_gradient
 from tests.test_training import every_optimizer
 from tf_ops import _internals, crf, layers, optimizers
