@@ -94,13 +94,13 @@ def explosions():
     return ends
 
 
-def large_calls():
+def large_calls(size=100):
     """Each needs between 8 and 256 MB, for its results or on the way."""
     rng = np.random.default_rng(0)
-    ids = tf.constant(rng.integers(200_000, size=(100_000, 10)))
+    ids = tf.constant(rng.integers(200_000, size=(1000 * size, 10)))
     table = tf.Variable(tf.ones((200_000, 32)))
-    words = tf.strings.as_string(ids[:1000], width=40)
-    scores, transitions = tf.zeros((200, 1000, 16)), tf.Variable(tf.zeros((16, 16)))
+    words = tf.strings.as_string(ids[: 10 * size], width=40)
+    scores, transitions = tf.zeros((2 * size, 1000, 16)), tf.Variable(tf.zeros((16, 16)))
     texts, labels = tf.fill([10_000], "x" * 200), tf.zeros((10_000, 200), tf.int32)
 
     def gradient(function, variable):
@@ -115,7 +115,7 @@ def large_calls():
         "unique_per_row": lambda: tf_ops.unique_per_row(ids),
         "tokenize": lambda: tf_ops.tokenize_from_labels(texts, labels),
         "crf": lambda: gradient(lambda: tf_ops.crf.marginals(scores, transitions), transitions),
-        "top k": lambda: tf_ops.crf.decode_top_k(scores[:2, :20], transitions, 100_000),
+        "top k": lambda: tf_ops.crf.decode_top_k(scores[:2, :20], transitions, 1000 * size),
         # Last, because malloc keeps its many small blocks for the next call.
         "cross": lambda: tf_ops.cross([words] * 3),
     }
@@ -124,6 +124,9 @@ def large_calls():
 def shortages():
     """Raises the cap in steps, so that a call fails at one of its allocations after another."""
     tf_ops.unique(tf.range(10**6))
+    # TensorFlow itself cannot survive a shortage while it sets up the first call of an op.
+    for call in large_calls(size=1).values():
+        call()
     ends = {}
     for name, call in large_calls().items():
         for step in range(25):
@@ -152,6 +155,7 @@ def near_misses(kind):
     table, optimizer = tf.Variable(initial), tf_ops.optimizers.SGD(1.0)
     rise = tf.IndexedSlices(-tf.ones((1, 32)), tf.constant([0]), table.shape)
     optimizer.build([table])
+    assert table[0, 0] + 1 == 1  # Sets up these ops while there is memory.
     return {**ends, "update": outcomes(update)}
 
 
