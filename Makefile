@@ -17,7 +17,7 @@ MEMORY_CHECKS := address,undefined
 GUIDED := -fsanitize-coverage=inline-8bit-counters,pc-table \
   -fsanitize-coverage-allowlist=tests/cc/fuzz/guided.txt
 
-.PHONY: demo test test-arm64 sanitize fuzz bench build dist lint format bazel clean
+.PHONY: demo test test-arm64 sanitize fuzz fuzz-coverage bench build dist lint format bazel clean
 .NOTPARALLEL:
 .PRECIOUS: %/bin/pip
 
@@ -36,7 +36,7 @@ test-arm64: $(VENV)/build.installed
 	CXX=aarch64-linux-gnu-g++ $(BIN)/python -m build_support.cc_tests --inputs 5000 build/arm64 \
 	  qemu-aarch64 -L /usr/aarch64-linux-gnu
 
-# These two need Debian's clang, libclang-rt-dev and llvm. ThreadSanitizer gets one SIMD target, and
+# These three need Debian's clang, libclang-rt-dev and llvm. ThreadSanitizer gets one SIMD target, and
 # fixed addresses, without which some of its versions cannot start.
 sanitize: $(VENV)/build.installed
 	$(call sanitized,$(MEMORY_CHECKS),$(GUIDED)) \
@@ -47,6 +47,18 @@ sanitize: $(VENV)/build.installed
 fuzz: $(VENV)/build.installed
 	$(call sanitized,$(MEMORY_CHECKS),$(GUIDED)) \
 	  $(BIN)/python -m build_support.fuzz build/address $(ARGS)
+
+# The lines of each family that the inputs kept by `make fuzz` reach.
+fuzz-coverage: $(VENV)/build.installed
+	rm -rf build/coverage/runs
+	CXX=clang++ LDFLAGS='-fuse-ld=bfd -fprofile-instr-generate' \
+	  CXXFLAGS='$(CXXFLAGS) -O1 -fprofile-instr-generate -fcoverage-mapping $(GUIDED)' \
+	  LLVM_PROFILE_FILE=build/coverage/runs/%p $(BIN)/python -m build_support.fuzz build/coverage --runs 0
+	llvm-profdata merge -o build/coverage/profile build/coverage/runs/*
+	for family in $(notdir $(wildcard cc/lib/*)); do \
+	  llvm-cov $(or $(ARGS),report) -instr-profile build/coverage/profile \
+	    build/coverage/libfuzzer_$$family cc/lib/$$family || exit; \
+	done
 
 bench: $(PEERS_VENV)/bench.installed build
 	$(PEERS_VENV)/bin/python -m benchmarks --json build/bench.json --chart build/bench.png $(ARGS)
