@@ -1,4 +1,4 @@
-// What Python cannot reach of `unique`: hash collisions, and inputs made with the secret seeds.
+// What Python cannot reach of `unique`: hash collisions, huge rows, and the secret seeds.
 #include "cc/lib/unique/unique.h"
 
 #include <algorithm>
@@ -63,6 +63,14 @@ void ItemsThatDifferInOneByteAreToldApart() {
   }
 }
 
+void ARowTooLongForItsCountsIsRefusedUnread() {
+  Items items;
+  items.count = int64_t{1} << 31, items.number_bytes = 1;
+  RowUniques uniques;
+  const Status status = UniquePerRow(items, DenseRows(1, items.count), &uniques, TestWorkers(1));
+  EXPECT(status.message().find("2147483648 values, more than int32 counts") != std::string::npos);
+}
+
 // Finds that all items differ, and returns the least processor time of a few tries.
 double SecondsToNumber(const Items& items) {
   double least = INFINITY;
@@ -119,6 +127,6 @@ void StringsThatShareAHashTakeLinearTime() {
 int main() {
   using namespace tf_ops;
   return RunTests({UniqueIsTheSameOnManyThreads, ACollisionBringsNewKeys,
-                   ItemsThatDifferInOneByteAreToldApart, KeysThatShareASlotTakeLinearTime,
-                   StringsThatShareAHashTakeLinearTime});
+                   ItemsThatDifferInOneByteAreToldApart, ARowTooLongForItsCountsIsRefusedUnread,
+                   KeysThatShareASlotTakeLinearTime, StringsThatShareAHashTakeLinearTime});
 }
