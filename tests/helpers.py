@@ -30,6 +30,12 @@ def unchecked(values, splits):
     return tf.RaggedTensor.from_row_splits(values, tf.constant(splits, tf.int64), validate=False)
 
 
+def with_true_as(byte, flags):
+    """Booleans as tf.io.decode_raw can give them, with another byte than 1 for true."""
+    stored = np.uint8(flags) * np.uint8(byte)
+    return tf.reshape(tf.io.decode_raw(stored.tobytes(), tf.bool), stored.shape)
+
+
 def to_lists(result):
     def convert(x):
         if isinstance(x, tf.SparseTensor):

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from tests.helpers import with_true_as
 from tests.raw_calls import HUGE, OPS, empty, replace_tensors, tensors_in
 
 SHAPES = [(), (0,), (1,), (7,), (0, 0), (2, 0), (0, 2), (2, 2), (2, 3, 2), (1, 1, 1, 1)]
@@ -133,6 +134,8 @@ def _reshaped(tensor):
 def _with_extremes(tensor):
     """At the first, a middle and the last place, and everywhere."""
     array, dtype = _array(tensor), tensor.dtype
+    if dtype.is_bool and array.size:
+        yield from (with_true_as(byte, array) for byte in (2, 255))
     if dtype.is_integer:
         extremes = [x for x in [*INTEGERS, 255] if dtype.min <= x <= dtype.max]
     else:

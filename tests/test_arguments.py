@@ -1,6 +1,7 @@
 """Python's lists, which carry neither a type nor a layout, and integers past those of int64."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -59,6 +60,80 @@ def test_lists_of_arrays_give_float32_as_all_lists_do_and_stay_dense_in_a_graph(
     assert to_lists(pool()) == [[11]]
     fit = tf.function(lambda: addons.crf_log_likelihood([[[0, 0]]], [[0]], [0], list(TRANSITIONS)))
     assert to_lists(fit()) == [[0], TRANSITIONS.tolist()]
+
+
+def eagerly_and_traced(function):
+    return [function(), tf.function(function, autograph=False)()]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([np.array([1]), np.array([0, 1])]),
+        pd.Series([np.array([1]), np.array([0, 1])]).values,
+        pd.Series([[1], [0, 1]]),
+        [np.array([1], object), np.array([0, 1], object)],
+        [np.int32([1]), [0, 1]],
+        [tf.constant([1]), [0, 1]],
+    ],
+)
+def test_a_column_of_rows_is_ragged(column):
+    for crosses in eagerly_and_traced(lambda: tf_ops.cross([column, pd.Series(["x", "y"])])):
+        assert crosses.to_list() == [[b"1_X_x"], [b"0_X_y", b"1_X_y"]]
+    for pooled in eagerly_and_traced(lambda: tf_ops.embedding_bag(TABLE, column)):
+        assert to_lists(pooled) == [[[10], [11]]]
+
+
+@pytest.mark.parametrize("dtype", [object, str, bytes])
+def test_a_column_of_rows_of_strings_is_ragged(dtype):
+    column = pd.Series([np.array(["a", "a"], dtype), np.array([]), np.array(["bc"], dtype)])
+    for values, _ in eagerly_and_traced(lambda: tf_ops.unique_per_row(column)):
+        assert values.to_list() == [[b"a"], [], [b"bc"]]
+
+
+def test_rows_that_are_tensors_may_stand_beside_an_empty_list():
+    for pooled in eagerly_and_traced(lambda: tf_ops.embedding_bag(TABLE, [tf.range(2), []])):
+        assert to_lists(pooled) == [[[11], [0]]]
+
+
+@pytest.mark.parametrize("rows", [[np.int64([1, 2])] * 2, [np.uint8([1]), np.uint8([1, 2])]])
+def test_listed_integers_that_fit_are_int32(rows):
+    assert tf_ops.unique(rows).y.dtype == tf.int32
+
+
+def test_uneven_rows_of_hashes_stay_uint64():
+    rows = [np.uint64([1]), np.uint64([GREATEST, GREATEST - 1])]
+    for values, _ in eagerly_and_traced(lambda: tf_ops.unique_per_row(rows)):
+        assert values.to_list() == [[1], [GREATEST, GREATEST - 1]]
+
+
+@pytest.mark.parametrize("last", [np.float64([1]), [1], [np.float64(1)]])
+def test_listed_doubles_keep_their_precision(last):
+    times = [1_700_000_000.0, 1_700_000_001.0]
+    for values, _ in eagerly_and_traced(lambda: tf_ops.unique_per_row([np.array(times), last])):
+        assert values.to_list() == [times, [1]]
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        [-1, 2**63 + 1, 2**63 + 2],
+        [np.int64([2**60]), np.uint64([2**60 + 1])],
+        [np.int64([-1]), np.uint64([2**63 + 1, 1])],
+        [np.uint64([2**63 + 1, 1]), [-1]],
+        [np.array([1, 2]), np.array(["1", "b"])],
+        [["a"], np.array([1, 2])],
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_values_that_no_type_holds_are_refused_and_not_merged(x, wrap):
+    with raises(TypeError, "x cannot be made a tensor"):
+        wrap(lambda: tf_ops.unique(x))()
+
+
+def test_allowed_tags_must_fit_the_steps_of_scores_without_states():
+    with raises(ValueError, "allowed_tags must have shape (2, 0, None), but has shape (7, 7, 7)"):
+        crf.log_partition(tf.zeros((2, 0, 0)), TRANSITIONS, allowed_tags=tf.ones((7, 7, 7), bool))
 
 
 def test_addons_takes_whole_numbers_and_variables():

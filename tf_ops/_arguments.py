@@ -1,10 +1,12 @@
 """Checks and converts arguments. Every error names the argument and what was given."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from tf_ops import _lists
 
 # A dense, ragged or sparse tensor, or anything that converts to one.
 TensorLike = Any
@@ -43,50 +45,17 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     """
     if isinstance(value, _TENSOR_TYPES):
         return value
+    value = _lists.unpacked(value)
     untyped = like is not None and not hasattr(value, "dtype")
     hint = like if like is not None and untyped and like.is_floating else None
-    first = _first_item(value)
     try:
-        if first is not value and isinstance(first, np.ndarray):
-            value = _stacked(value)
-        result = tf.convert_to_tensor(value, dtype_hint=hint)
-        # After an empty first row TensorFlow reads no further, and would drop all other rows.
-        is_empty = isinstance(value, Sequence) and result.shape.num_elements() == 0
-        if is_empty and not _has_shape(value, result.shape.as_list()):
-            raise ValueError("its rows are uneven")
-    except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
-        refusal = TypeError(f"{name} cannot be made a tensor: {error}")
-        if not isinstance(value, Collection):
-            raise refusal from None
-        try:
-            if all(map(tf.is_tensor, value)):
-                return tf.ragged.stack(list(value))
-            result = tf.ragged.constant(value, hint)
-        except (TypeError, ValueError):
-            raise refusal from None
+        result = _lists.to_tensor(value, hint)
+    except _lists.ERRORS as error:
+        raise TypeError(f"{name} cannot be made a tensor: {error}") from None
     values = flat_values(result)
     if untyped and values.shape.num_elements() == 0:
         return with_flat_values(result, tf.zeros(values.shape, like))
     return result
-
-
-def _first_item(value: Any) -> Any:
-    """The first number, array or tensor within lists."""
-    while isinstance(value, list | tuple):
-        value = next((x for x in value if not isinstance(x, list | tuple) or x), None)
-    return value
-
-
-def _stacked(lists: Any) -> Any:
-    """Lists of arrays as one array, because TensorFlow takes them only eagerly."""
-    holds_arrays = all(isinstance(x, np.ndarray) for x in tf.nest.flatten(lists))
-    return np.array(lists) if holds_arrays else lists
-
-
-def _has_shape(value: Any, shape: list[int]) -> bool:
-    if not isinstance(value, Sequence):
-        return list(np.shape(value)) == shape
-    return shape[:1] == [len(value)] and all(_has_shape(x, shape[1:]) for x in value)
 
 
 def with_hidden_axes(given: Any, x: TensorLike, shape: Any) -> TensorLike:
@@ -157,6 +126,11 @@ def booleans(name: str, value: TensorLike) -> TensorLike:
     if not (x.dtype.is_bool or x.dtype.is_integer):
         raise TypeError(f"{name} must hold booleans, but has dtype {x.dtype.name}")
     return cast(x, tf.bool)
+
+
+def plain_booleans(x: TensorLike) -> TensorLike:
+    """For stock ops, which count and negate wrongly a true byte other than 1. See `Flag` in C++."""
+    return with_flat_values(x, tf.not_equal(tf.cast(flat_values(x), tf.uint8), 0))
 
 
 def strings(name: str, value: TensorLike) -> TensorLike:

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _internals, _portable
+from tf_ops import _arguments, _internals, _portable
 
 _PATH = Path(__file__).with_name("_kernels.so")
 if not _PATH.exists():
@@ -53,10 +53,18 @@ def _implementation() -> str | None:
 _internals.keep_traces_apart_by(_implementation)
 
 
+def _for_stock_ops(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return list(map(_for_stock_ops, argument))
+    is_bool = isinstance(argument, tf.Tensor) and argument.dtype.is_bool
+    return _arguments.plain_booleans(argument) if is_bool else argument
+
+
 def _called_like_an_op(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
         with tf.name_scope(name or function.__name__):
-            return function(*args, **kwargs)
+            kwargs = {key: _for_stock_ops(x) for key, x in kwargs.items()}
+            return function(*map(_for_stock_ops, args), **kwargs)
 
     return tf.autograph.experimental.do_not_convert(call)
 

@@ -45,6 +45,8 @@ def allowed_tags(given: TensorLike, scores: TensorLike) -> list[tf.Tensor]:
         return []
     allowed = _arguments.booleans("allowed_tags", given)
     if scores.shape.rank and scores.shape[-1] == 0:  # Empty lists, which do not show their states.
+        if isinstance(allowed, tf.Tensor) and allowed.shape.rank == scores.shape.rank:
+            _arguments.check_shape("allowed_tags", allowed, scores.shape[:-1] + [None])
         return [tf.zeros_like(_arguments.flat_values(scores), tf.bool)]
     allowed = _arguments.with_hidden_axes(given, allowed, scores.shape)
     if isinstance(allowed, tf.RaggedTensor):

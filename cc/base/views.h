@@ -10,6 +10,10 @@ namespace tf_ops {
 
 enum class FloatType { kFloat16, kBfloat16, kFloat32, kFloat64 };
 
+// A boolean as the caller may store it: any byte but zero is true. Reading such a byte as a bool
+// is undefined, and tf.io.decode_raw makes them.
+using Flag = uint8_t;
+
 // An array of int32 or int64. Choosing at run time costs one predictable branch and keeps the
 // index type out of the templates.
 class Integers {

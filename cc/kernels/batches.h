@@ -36,7 +36,7 @@ inline Status ViewSequences(const Call& call, const Tensor& scores, std::string_
   const Tensor *lengths = nullptr, *mask = nullptr;
   TF_OPS_TRY(call.OptionalInput("lengths", &lengths));
   TF_OPS_TRY(OptionalInput(call, "mask", steps, &mask));
-  if (mask) sequences->mask = DataOf<bool>(*mask);
+  if (mask) sequences->mask = DataOf<Flag>(*mask);
   if (lengths) {
     if (lengths->dims() > 0) TF_OPS_TRY(CheckRank(lengths_name, *lengths, 1));
     sequences->lengths = IntegersOf(*lengths);
@@ -93,7 +93,7 @@ Status ViewBatch(const Call& call, const Tensor* weights_tensor, const Conventio
     const Tensor* allowed_tensor = nullptr;
     TF_OPS_TRY(OptionalMatrix(call, "allowed_transitions", &allowed_tensor));
     SquareMatrix<T> weights;
-    SquareMatrix<bool> allowed;
+    SquareMatrix<Flag> allowed;
     const std::string& start_and_end = conventions.start_and_end;
     TF_OPS_TRY(
         ViewMatrix(conventions.weights_name, weights_tensor, states, start_and_end, &weights));

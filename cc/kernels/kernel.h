@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string_view>
+#include <type_traits>
 
 #include "cc/base/rows.h"
 #include "cc/base/status.h"
@@ -34,6 +35,7 @@ FloatType FloatTypeOf(const Tensor& tensor);
 // Unlike Tensor::flat, this does not abort on a slice that is not aligned.
 template <class T>
 T* DataOf(const Tensor& tensor) {
+  static_assert(!std::is_same_v<std::remove_const_t<T>, bool>, "use Flag");
   return static_cast<T*>(tensor.data());
 }
 

@@ -76,7 +76,7 @@ class CrfKernel : public Kernel {
     }
     const Tensor* allowed_tags = nullptr;
     TF_OPS_TRY(OptionalInput(call, "allowed_tags", ShapeOf(scores), &allowed_tags));
-    if (allowed_tags) batch.scores.allowed = DataOf<bool>(*allowed_tags);
+    if (allowed_tags) batch.scores.allowed = DataOf<Flag>(*allowed_tags);
     return static_cast<const Op*>(this)->RunOn(call, batch);
   }
 };

@@ -29,7 +29,7 @@ class TokenizeKernel : public Kernel {
     TF_OPS_TRY(CheckRank("force_split_at_break_character", force, 0));
     input.rows.set_values_name(values_name_);
     input.strings = StringsOf(strings);
-    input.split_after_space = *DataOf<bool>(force);
+    input.split_after_space = *DataOf<Flag>(force) != 0;
     input.character_offsets = character_offsets_;
     input.strict_utf8 = strict_utf8_;
 

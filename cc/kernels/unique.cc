@@ -10,8 +10,8 @@
 namespace tf_ops {
 namespace {
 
-// Each element of `x` as an item.
-Items ElementsOf(const Tensor& x) {
+// Each element of `x` as an item. Booleans are copied to `flags`, where all that are true are 1.
+Items ElementsOf(const Tensor& x, Buffer<Flag>* flags) {
   Items items;
   items.count = x.NumElements();
   if (x.dtype() == tensorflow::DT_STRING) {
@@ -20,6 +20,12 @@ Items ElementsOf(const Tensor& x) {
   }
   items.numbers = x.data();
   items.number_bytes = DataTypeSize(x.dtype());
+  if (x.dtype() == tensorflow::DT_BOOL) {
+    *flags = Buffer<Flag>(items.count);
+    const Flag* given = DataOf<Flag>(x);
+    std::transform(given, given + items.count, flags->data(), [](Flag f) { return f != 0; });
+    items.numbers = flags->data();
+  }
   if (DataTypeIsFloating(x.dtype())) items.infinity_bits = InfinityBits(FloatTypeOf(x));
   return items;
 }
@@ -53,7 +59,8 @@ class UniqueKernel final : public Kernel {
   template <class Index>
   Status RunAs(const Call& call) const {
     const Tensor& x = call.Input("x");
-    Items items = ElementsOf(x);
+    Buffer<Flag> flags;
+    Items items = ElementsOf(x, &flags);
     Shape y_shape = {0}, inverse_shape = ShapeOf(x);
     int axis = 0;
     if (!axis_.empty()) {
@@ -114,7 +121,8 @@ class UniquePerRowKernel final : public Kernel {
   Status Run(const Call& call) const override {
     Rows rows;
     TF_OPS_TRY(call.InputRows("x", call.Input("x"), /*item_rank=*/0, &rows));
-    const Items items = ElementsOf(call.Input("x"));
+    Buffer<Flag> flags;
+    const Items items = ElementsOf(call.Input("x"), &flags);
     RowUniques uniques;
     TF_OPS_TRY(UniquePerRow(items, rows, &uniques, call.workers()));
     const int64_t size = uniques.firsts.size();

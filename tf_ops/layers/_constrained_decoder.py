@@ -67,7 +67,9 @@ class ConstrainedDecoder(OpLayer):
         )
         if lengths is not None and isinstance(scores, tf.Tensor):
             kept = tf.reshape(tf.sequence_mask(lengths, tf.shape(tags)[-1]), tf.shape(tags))
-            _internals.set_keras_mask(tags, kept if mask is None else kept & mask)
+            if mask is not None:
+                kept &= _arguments.plain_booleans(mask)
+            _internals.set_keras_mask(tags, kept)
         return _arguments.with_flat_values(scores, tags)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:

@@ -11,7 +11,7 @@ def without_masked(x: TensorLike) -> TensorLike:
     mask = _internals.keras_mask(x)
     if mask is None or _arguments.layout(x) == "sparse" or not mask.shape.rank == x.shape.rank > 1:
         return x
-    return tf.ragged.boolean_mask(x, _arguments.booleans("mask", mask))
+    return tf.ragged.boolean_mask(x, _arguments.plain_booleans(_arguments.booleans("mask", mask)))
 
 
 def given_or_keras_mask(mask: TensorLike, x: TensorLike) -> TensorLike:

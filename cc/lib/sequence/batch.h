@@ -16,7 +16,7 @@ constexpr int32_t kNoState = -1;
 template <class T>
 struct Scores {
   const T* data = nullptr;
-  const bool* allowed = nullptr;  // Optional, for log space: a state it forbids scores -infinity.
+  const Flag* allowed = nullptr;  // Optional, for log space: a state it forbids scores -infinity.
   int64_t states = 0;
   int64_t size = 0;
 

@@ -24,7 +24,8 @@ Buffer<int64_t> Sequences::KeptSplits() const {
   Buffer<int64_t> splits(rows.count() + 1);
   for (int64_t row = 0; row < rows.count(); ++row) {
     const int64_t start = rows.start(row), length = Length(row);
-    splits[row + 1] = mask ? std::count(mask + start, mask + start + length, true) : length;
+    splits[row + 1] =
+        length - (mask ? std::count(mask + start, mask + start + length, Flag{0}) : 0);
   }
   LengthsToSplits(splits);
   return splits;
@@ -34,7 +35,7 @@ void Sequences::KeptSteps(int64_t row, int64_t count, int64_t* steps) const {
   if (count == Length(row)) return std::iota(steps, steps + count, rows.start(row));
   for (int64_t step = rows.start(row), found = 0; found < count; ++step) {
     steps[found] = step;
-    found += mask[step];
+    found += mask[step] != 0;
   }
 }
 

@@ -16,7 +16,7 @@ namespace tf_ops {
 struct Sequences {
   Rows rows;
   std::optional<Integers> lengths;  // One for each row: the steps after it do not count.
-  const bool* mask = nullptr;       // One for each step.
+  const Flag* mask = nullptr;       // One for each step.
 
   // Must pass before the methods below are used. Errors call the lengths `name`.
   Status CheckLengths(std::string_view name) const;

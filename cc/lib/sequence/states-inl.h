@@ -43,8 +43,7 @@ HWY_INLINE hn::Vec<D> LoadScores(D d, const Scores<T>& scores, int64_t step, int
   auto v = LoadWithin(d, scores.data, scores.size, i);
   if (HWY_UNLIKELY(scores.allowed != nullptr)) {
     const hn::RebindToUnsigned<D> du;
-    const auto* bytes = reinterpret_cast<const uint8_t*>(scores.allowed);
-    const auto allowed = LoadWithin(hn::Rebind<uint8_t, D>(), bytes, scores.size, i);
+    const auto allowed = LoadWithin(hn::Rebind<Flag, D>(), scores.allowed, scores.size, i);
     const auto forbidden = hn::RebindMask(d, hn::Eq(hn::PromoteTo(du, allowed), hn::Zero(du)));
     v = hn::IfThenElse(hn::AndNot(hn::IsNaN(v), forbidden), hn::Set(d, -kInfinity<T>), v);
   }

@@ -36,7 +36,7 @@ void Transpose(Table<const T> matrix, int64_t size, T padding, Table<T> out,
 }
 
 template <class T>
-Transitions<T>::Transitions(int64_t states, SquareMatrix<T> weights, SquareMatrix<bool> allowed,
+Transitions<T>::Transitions(int64_t states, SquareMatrix<T> weights, SquareMatrix<Flag> allowed,
                             Space space)
     : space_(space),
       states_(states),
@@ -81,8 +81,7 @@ void Transitions<T>::FoldRow(int64_t from, T* __restrict out) const {
     std::fill_n(out, states_, neutral());
   }
   if (from < allowed_.size) {
-    // Read as bytes, because compilers do not vectorise loads of bool.
-    const auto* allowed = reinterpret_cast<const uint8_t*>(allowed_.data + from * allowed_.size);
+    const Flag* allowed = allowed_.data + from * allowed_.size;
     for (int64_t to = 0; to < states_; ++to) {
       const T weight = out[to];
       out[to] = allowed[to] ? weight : impossible;

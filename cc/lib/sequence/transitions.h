@@ -8,6 +8,7 @@
 #include "cc/base/memory.h"
 #include "cc/base/parallel.h"
 #include "cc/base/status.h"
+#include "cc/base/views.h"
 #include "cc/lib/sequence/scratch.h"
 
 // Instantiates a function template for both types of scores.
@@ -53,7 +54,7 @@ class Transitions {
  public:
   Transitions() = default;
   // The matrices have size 0, `states` or `states` + 1, and must outlive this.
-  Transitions(int64_t states, SquareMatrix<T> weights, SquareMatrix<bool> allowed, Space space);
+  Transitions(int64_t states, SquareMatrix<T> weights, SquareMatrix<Flag> allowed, Space space);
 
   // Refuses NaN, weights above `greatest`, and in product space negative ones.
   Status CheckWeights(std::string_view name, T greatest = kInfinity<T>) const;
@@ -88,7 +89,7 @@ class Transitions {
   int64_t states_ = 0;
   int64_t padded_ = 0;
   SquareMatrix<T> weights_;
-  SquareMatrix<bool> allowed_;
+  SquareMatrix<Flag> allowed_;
   Buffer<T> start_, end_, from_, into_;
 };
 

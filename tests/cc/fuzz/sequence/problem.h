@@ -127,10 +127,10 @@ class Problem {
     return numbers;
   }
 
-  static Buffer<bool> DrawFlags(Choices& choices, int64_t size) {
-    Buffer<bool> flags(size);
+  static Buffer<Flag> DrawFlags(Choices& choices, int64_t size) {
+    Buffer<Flag> flags(size);
     const int64_t one_in = choices.Pick({2, 8});
-    for (int64_t i = 0; i < size; ++i) flags[i] = !choices.OneIn(one_in);
+    for (int64_t i = 0; i < size; ++i) flags[i] = choices.OneIn(one_in) ? 0 : 1 + i * 127 % 255;
     return flags;
   }
 
@@ -179,7 +179,7 @@ class Problem {
 
   std::vector<T> scores_, weights_;
   std::vector<double> links_;
-  Buffer<bool> allowed_, allowed_tags_, mask_;
+  Buffer<Flag> allowed_, allowed_tags_, mask_;
   int64_t allowed_size_ = 0;
   IntegerArray lengths_;
   bool lengths_fit_ = true;

@@ -1,0 +1,109 @@
+"""Makes tensors of lists and arrays, with the same values eagerly and in a graph.
+
+TensorFlow alone does not. In a graph it takes listed NumPy doubles and huge integers for float32,
+and an array within an array of objects for a string of its bytes.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+ERRORS = (TypeError, ValueError, tf.errors.InvalidArgumentError)
+
+_NUMPY = np.ndarray | np.generic
+# Kinds of NumPy dtype. The arrays of objects that `unpacked` leaves hold strings.
+_TEXT, _WHOLE, _REAL = set("SUO"), set("biu"), set("biuf")
+_KINDS = {bool: "b", int: "i", float: "f", str: "U", bytes: "S"}
+
+
+def unpacked(value: Any) -> Any:
+    """An array or a pandas column of objects as lists, unless those are strings. All else stays."""
+    if getattr(getattr(value, "dtype", None), "kind", None) != "O":
+        return value
+    array = np.asarray(value)
+    converts = array.dtype != object or array.size == 0 or isinstance(array.flat[0], str | bytes)
+    return array if converts else array.tolist()
+
+
+def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
+    """Uneven rows become ragged. Numbers take the float type `hint`, if there is one."""
+    if not isinstance(value, list | tuple):
+        return _even_or_ragged(value, hint)
+    items = tf.nest.flatten(value)
+    one_of_each = dict(zip(map(type, items), items, strict=True))
+    arrays = []
+    if others := [x for kind, x in one_of_each.items() if kind not in _KINDS]:
+        if tensors := list(filter(tf.is_tensor, others)):
+            return _from_tensors(value, hint, tensors[0].dtype)
+        items = list(map(unpacked, items))
+        if any(isinstance(x, list) for x in items):
+            return to_tensor(tf.nest.pack_sequence_as(value, items), hint)
+        arrays = [x for x in items if isinstance(x, _NUMPY)]
+
+    filled = [x for x in arrays if x.size]  # An empty array is float64 by default.
+    kinds = {x.dtype.kind for x in filled} | {_KINDS[x] for x in one_of_each if x in _KINDS}
+    if kinds & _TEXT and kinds & _REAL:
+        raise TypeError("it holds both strings and numbers")
+    all_numpy = len(arrays) == len(items) > 0
+    result = _even_or_ragged(value, hint or _overlooked_type(filled, all_numpy), all_numpy)
+    if kinds and kinds <= _WHOLE and hint is None and result.dtype.is_floating:
+        raise TypeError("its integers have no common type; give an array of int64 or of uint64")
+    return result
+
+
+def _overlooked_type(arrays: list[Any], all_numpy: bool) -> tf.DType | None:
+    """A type that the values need, and that TensorFlow does not always choose."""
+    dtypes = {x.dtype for x in arrays}
+    if np.dtype(np.float64) in dtypes:
+        return tf.float64
+    is_huge = dtypes == {np.dtype(np.uint64)} and any(x.max() > tf.int64.max for x in arrays)
+    return tf.uint64 if is_huge and all_numpy else None  # A Python -1 would wrap.
+
+
+def _even_or_ragged(
+    value: Any, dtype: tf.DType | None, all_numpy: bool = False
+) -> tf.Tensor | tf.RaggedTensor:
+    try:
+        return _even(_stacked(value) if all_numpy else value, dtype)
+    except ERRORS as error:
+        if not isinstance(value, Collection):
+            raise
+        try:
+            return tf.ragged.constant(value, dtype)
+        except ERRORS:
+            raise error from None
+
+
+def _stacked(arrays: Any) -> Any:
+    """TensorFlow takes lists of arrays only eagerly. It makes int32 of all integers that fit."""
+    array = np.array(arrays)
+    if array.dtype.kind in "iu" and np.array_equal(narrow := array.astype(np.int32), array):
+        return narrow
+    return array
+
+
+def _from_tensors(
+    rows: Sequence[Any], hint: tf.DType | None, dtype: tf.DType
+) -> tf.Tensor | tf.RaggedTensor:
+    try:
+        return _even(rows, hint)
+    except ERRORS:
+        rows = [x if tf.is_tensor(x) else tf.convert_to_tensor(x, dtype) for x in rows]
+        return tf.ragged.stack(rows)
+
+
+def _even(value: Any, hint: tf.DType | None) -> tf.Tensor:
+    result = tf.convert_to_tensor(value, dtype_hint=hint)
+    # After an empty first row TensorFlow reads no further, and would drop all other rows.
+    is_empty = isinstance(value, Sequence) and result.shape.num_elements() == 0
+    if is_empty and not _has_shape(value, result.shape.as_list()):
+        raise ValueError("its rows are uneven")
+    return result
+
+
+def _has_shape(value: Any, shape: list[int]) -> bool:
+    if not isinstance(value, Sequence):
+        return list(np.shape(value)) == shape
+    return shape[:1] == [len(value)] and all(_has_shape(x, shape[1:]) for x in value)
