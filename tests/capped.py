@@ -78,9 +78,8 @@ def explosive_calls():
         "empty sequences": lambda: crf.log_partition(no_steps, transitions),
         "steps without states": lambda: tf_ops.greedy_constrained_sequence(tf.zeros((1, 10**9, 0))),
         "k": lambda: crf.decode_top_k(tf.zeros((1, 99, 2)), transitions, 10**7),
-        "states without steps": lambda: tf_ops.viterbi_constrained_sequence(
-            tf.zeros((0, 9, 10**9))
-        ),
+        "many states": lambda: tf_ops.viterbi_constrained_sequence(tf.zeros((0, 1, 10**9))),
+        "many steps": lambda: crf.marginals(tf.zeros((0, 10**9 // 2, 2)), transitions),
     }
 
 

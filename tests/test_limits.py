@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.helpers import ROOT, python, refuses
+from tests.helpers import ROOT, python, raises, refuses
+from tests.raw_calls import empty
 from tf_ops._build_facts import limits
 
 CROSSES = ("inputs have 1000000000 crosses", "TF_OPS_MAX_CROSSES")
@@ -32,8 +33,11 @@ def capped(*part, **env):
 
 def test_an_explosion_is_refused_at_once_and_before_allocating():
     ends = capped("explosions")
-    assert ends.pop("states without steps")[0] == "ok"
-    assert ends.pop("portable states without steps")[1] < 1
+    for name in ["many states", "many steps"]:  # In a batch without rows.
+        assert ends.pop(name)[0] == "ok"
+        message, seconds, _ = ends.pop(f"portable {name}")
+        assert "empty scores would take 1000000000 places, more than the limit" in message
+        assert seconds < 1
     assert len(ends) == 2 * len(REFUSALS)
     for name, (size, variable) in REFUSALS.items():
         for prefix, error in [
@@ -93,6 +97,17 @@ def test_a_limit_that_is_no_size_is_refused(value):
 def test_the_docs_state_the_limits():
     page = (ROOT / "docs/promises.md").read_text()
     assert all(f"| `{variable}` | {value:,} |" in page for variable, value in limits.items())
+
+
+def test_a_static_shape_past_int64_is_refused_before_it_can_abort_the_graph_optimizer():
+    table, ids, scores = empty([0, 2**60], tf.float32), empty([2**20, 0], tf.int64), [2**40, 0, 2]
+    for call in [
+        lambda: tf_ops.embedding_bag(table, ids),
+        lambda: tf_ops.grouped_embedding_bag([table], [ids]),
+        lambda: tf_ops.crf.decode_top_k(empty(scores, tf.float32), tf.zeros((2, 2)), 2**30),
+    ]:
+        with raises(ValueError, "has more elements than int64 can count"):
+            tf.function(call, autograph=False).get_concrete_function()
 
 
 def test_a_table_of_more_than_2_to_the_31_elements():

@@ -23,8 +23,7 @@ absl::Status PooledShape(InferenceContext* c) {
   TF_RETURN_IF_ERROR(TableShape(c, 0, &table));
   TF_RETURN_IF_ERROR(OuterShape(c, c->input(1), /*item_rank=*/0, &outer));
   TF_RETURN_IF_ERROR(c->Concatenate(outer, c->Vector(c->Dim(table, 1)), &pooled));
-  c->set_output(0, pooled);
-  return absl::OkStatus();
+  return SetCountableOutput(c, 0, pooled);
 }
 
 absl::Status GroupedPooledShapes(InferenceContext* c) {
@@ -53,7 +52,7 @@ absl::Status GroupedPooledShapes(InferenceContext* c) {
     }
     const DimensionHandle dim = dims[i] > 0 ? c->MakeDim(dims[i]) : c->Dim(table, 1);
     TF_RETURN_IF_ERROR(c->Concatenate(outer, c->Vector(dim), &pooled));
-    c->set_output(i, pooled);
+    TF_RETURN_IF_ERROR(SetCountableOutput(c, i, pooled));
   }
   return absl::OkStatus();
 }

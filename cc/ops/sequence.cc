@@ -41,9 +41,8 @@ absl::Status CrfDecodeShape(InferenceContext* c) {
     TF_RETURN_IF_ERROR(c->Concatenate(rows, c->Vector(k), &tags));
     TF_RETURN_IF_ERROR(c->Concatenate(tags, steps, &tags));
   }
-  c->set_output(0, tags);
-  c->set_output(1, scores);
-  return absl::OkStatus();
+  TF_RETURN_IF_ERROR(SetCountableOutput(c, 0, tags));
+  return SetCountableOutput(c, 1, scores);
 }
 
 absl::Status SpansShape(InferenceContext* c) {

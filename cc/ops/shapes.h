@@ -27,6 +27,20 @@ inline std::vector<ShapeHandle> InputShapes(InferenceContext* c, std::string_vie
   return shapes;
 }
 
+// For an output that joins the axes of several inputs. TensorFlow's graph optimizer aborts on a
+// shape of more elements than int64 can count.
+inline absl::Status SetCountableOutput(InferenceContext* c, int output, ShapeHandle shape) {
+  int64_t count = 1;
+  for (int i = 0; i < c->Rank(shape) && c->ValueKnown(c->Dim(shape, i)); ++i) {
+    if (__builtin_mul_overflow(count, c->Value(c->Dim(shape, i)), &count)) {
+      return absl::InvalidArgumentError("an output of shape " + c->DebugString(shape) +
+                                        " has more elements than int64 can count");
+    }
+  }
+  c->set_output(output, shape);
+  return absl::OkStatus();
+}
+
 inline absl::Status RowsOfSplits(InferenceContext* c, ShapeHandle splits, DimensionHandle* rows) {
   TF_RETURN_IF_ERROR(c->WithRank(splits, 1, &splits));
   *rows = c->UnknownDim();

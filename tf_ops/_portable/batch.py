@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_ops._portable.checks import checked, coordinates, differs, flat, shape_of, text
+from tf_ops._portable.limits import limited
 from tf_ops._portable.rows import Rows
 
 
@@ -29,6 +30,8 @@ class Steps:
             wanted = "scores must be [batch, steps, states] or [steps, states], but has shape "
             scores = checked(scores, (rank != 2) & (rank != 3), lambda _: (wanted, shape))
         self.rows = rows = Rows("scores", scores, row_splits, 1)
+        if not scores.shape.num_elements():
+            rows.values = _with_few_unfilled_places(rows)
         self.states = shape_of(scores)[-1]
         self.scores = self.by_time(rows.values)
         counts = rows.aligned("mask", mask[0]) if mask else tf.ones([rows.size], tf.bool)
@@ -87,6 +90,15 @@ class Steps:
             return tf.nest.map_structure(choose, step(state, *arguments), state)
 
         return tf.scan(advance, (self.kept, *inputs), start, reverse=reverse)
+
+
+def _with_few_unfilled_places(rows: Rows) -> tf.Tensor:
+    """Unlike the kernels, `Steps` gives room and time to every axis, even if another is empty."""
+    values = rows.values
+    sizes = tf.stack([rows.count, rows.shape[-1], shape_of(values)[-1]])
+    places = tf.reduce_prod(tf.cast(tf.maximum(sizes, 1), tf.float64))
+    claimed = tf.where(tf.size(values, tf.int64) == 0, places, 0)
+    return limited(values, "TF_OPS_MAX_EMPTY_ROWS", ["empty scores would take"], claimed, "places")
 
 
 def swapped(x: tf.Tensor) -> tf.Tensor:
