@@ -15,6 +15,7 @@ from tf_ops.layers import GroupedEmbeddingBag
 CHECKSUMS = {
     "1": "27ca3e3b22bf41ad83da1b8692496d13725d787e953e0357d1ea77aea50a9106",
     "2": "22b144dff28fa2f34d770ef6fc8d59743ebbe76b30b56df5d7b771a17685a302",
+    "3": "7b3b1d91f37bca5add1de0bddafeb72a072827b64e2f52da0806cf34ba99534f",
 }
 FOLDERS = sorted(x.parent for x in GENERATIONS.glob("*/*/results.json"))
 

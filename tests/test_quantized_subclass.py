@@ -1,5 +1,6 @@
-"""Quantized layers that are in no config, because a subclassed model makes them itself."""
+"""Quantized weights that come without a config: alone, or in a subclassed model."""
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -46,10 +47,62 @@ def test_its_weights_reach_a_model_that_has_already_predicted(tmp_path):
     other.predict_on_batch(IDS)
     model.bag.quantize("int4")
     model.save_weights(tmp_path / "model.weights.h5")
-    other.load_weights(tmp_path / "model.weights.h5")
+    with pytest.warns(UserWarning, match="now quantized to int4.* call compile again"):
+        other.load_weights(tmp_path / "model.weights.h5")
     np.testing.assert_allclose(other.predict_on_batch(IDS), model(IDS), atol=1e-6)
 
     longer = built(rows=20)
     with raises(ValueError, "could not be loaded"):
         longer.load_weights(tmp_path / "model.weights.h5")
     assert longer.bag.quantization_mode is None
+
+
+def bag_model(dim, mode):
+    model = keras.Sequential([keras.Input((2,), dtype="int64"), EmbeddingBag(9, dim, name="bag")])
+    if mode:
+        model.layers[0].quantize(mode)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("saved", "loading", "message"),
+    [
+        ((16, "int8"), (32, None), "width 32, but the file has 9 quantized rows of 16 codes of 8"),
+        ((16, "int8"), (32, "int4"), "rows of 16 codes of 8 bits"),
+        ((8, "int8"), (16, None), "rows of 8 codes of 8 bits"),
+        ((16, "int4"), (15, "int4"), "rows of 16 codes of 4 bits"),
+        ((16, "int4"), (16, "int8"), "quantized to int8, but the stored table is int4"),
+        ((16, None), (16, "int4"), "quantized to int4, but the stored table is of floats"),
+    ],
+)
+def test_rows_of_another_format_are_refused_even_at_the_same_size(
+    saved, loading, message, tmp_path
+):
+    bag_model(*saved).save_weights(tmp_path / "model.weights.h5")
+    model = bag_model(*loading)
+    before = model.get_weights()
+    with raises(ValueError, message):
+        model.load_weights(tmp_path / "model.weights.h5")
+    np.testing.assert_array_equal(model.get_weights(), before)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantiz")
+@pytest.mark.parametrize("mode", ["int8", "int4"])
+def test_rows_stored_without_their_format_still_load(mode, tmp_path):
+    model, other, path = bag_model(6, mode), bag_model(6, None), tmp_path / "model.weights.h5"
+    model.save_weights(path)
+    with h5py.File(path, "a") as file:
+        del file["layers/embedding_bag/vars/row_format"]
+    other.load_weights(path)
+    assert other.layers[0].quantization_mode == mode
+    np.testing.assert_array_equal(other(IDS), model(IDS))
+
+
+@pytest.mark.filterwarnings("ignore:.*quantiz")
+def test_weights_in_several_files_load(tmp_path):
+    model, other = built(rows=200), built(rows=200)
+    model.quantize("int8")
+    model.save_weights(tmp_path / "model.weights.json", max_shard_size=1510 / 2**30)
+    assert len(list(tmp_path.glob("*.h5"))) > 2
+    other.load_weights(tmp_path / "model.weights.json")
+    np.testing.assert_array_equal(other(IDS), model(IDS))

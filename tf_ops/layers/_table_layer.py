@@ -1,4 +1,5 @@
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from tf_ops._shard_lookup import ShardedTable
 from tf_ops._shard_values import shard_initializer
 from tf_ops._shards import Shards, even_bounds
 from tf_ops._symbolic import OpLayer
+from tf_ops.layers._stored_table import StoredTable, record_format
 
 _BITS = {"int8": 8, "int4": 4}
 
@@ -193,26 +195,42 @@ class TableLayer(OpLayer):
         with tf.distribute.get_strategy().extended.colocate_vars_with(_internals.stored_value(old)):
             return _internals.replace_weight(self, old, **weight)
 
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self.built and _internals.is_quantized(self):
+            record_format(store, self.output_dim, _bits(self.quantization_mode))
+
     def load_own_variables(self, store: Any) -> None:
-        """Takes quantized rows too: a layer that a subclass makes anew has no config to say so."""
-        mode = None if _internals.is_quantized(self) else self._mode_of_stored_rows(store)
-        if mode is None:
-            super().load_own_variables(store)
+        if not self.built or "0" not in set(store.keys()):
+            super().load_own_variables(store)  # Keras says what is missing.
             return
+        stored = StoredTable(store)
+        modes = [f"int{n}" for n in stored.bits(self.name, self._bounds[1], self.output_dim)]
+        is_quantized = _internals.is_quantized(self)
+        if is_quantized and self.quantization_mode not in modes:
+            raise ValueError(
+                f"layer {self.name!r} is quantized to {self.quantization_mode}, but the stored "
+                f"table is {modes[0] if modes else 'of floats; load it first, and then quantize'}"
+            )
+        if modes and not is_quantized and len(stored.keys()) == self.num_shards:
+            self._load_in_place_of_floats(stored, modes[0])
+        else:
+            super().load_own_variables(stored)
+
+    def _load_in_place_of_floats(self, stored: StoredTable, mode: str) -> None:
+        """A layer that a subclassed model makes anew has no config to say that it was quantized."""
         floats = self._variables_of_table
         self.quantize(mode)
-        super().load_own_variables(store)
+        super().load_own_variables(stored)
         # A function that was traced before still reads these.
         for old, new in zip(floats, self.shards, strict=True):
             rows = embedding_bag(new, tf.range(old.shape[0], dtype=tf.int64)[:, None])
             old.assign(tf.cast(rows, old.dtype))
-
-    def _mode_of_stored_rows(self, store: Any) -> str | None:
-        if not self.built or len(store.keys()) != self.num_shards or store["0"].dtype != "uint8":
-            return None
-        rows = self._bounds[1]
-        modes = {(rows, _tables.row_bytes(self.output_dim, n)): mode for mode, n in _BITS.items()}
-        return modes.get(tuple(store["0"].shape))
+        warnings.warn(
+            f"layer {self.name!r} is now quantized to {mode}, like the stored table, and does not "
+            "train; if its model has been fitted, call compile again before fit or save",
+            stacklevel=1,
+        )
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,46 @@
+"""A layer's table in a Keras weights file: one entry a shard, and the format of quantized rows."""
+
+from typing import Any
+
+import numpy as np
+
+from tf_ops import _tables
+
+# [width, bits]. The size of a row tells neither: 16 codes of 8 bits take as much as 32 of 4.
+_FORMAT_KEY = "row_format"
+
+
+def record_format(store: Any, dim: int, bits: int) -> None:
+    store[_FORMAT_KEY] = np.array([dim, bits], np.int64)
+
+
+class StoredTable:
+    """The shards alone, as Keras' own loading expects them. Each is read from the file once."""
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        self._read_ahead = {"0": store["0"]}
+
+    def keys(self) -> list[str]:
+        return sorted(set(self._store.keys()) - {_FORMAT_KEY})
+
+    def __getitem__(self, key: str) -> Any:
+        return self._read_ahead.pop(key) if key in self._read_ahead else self._store[key]
+
+    def bits(self, layer_name: str, rows: int, dim: int) -> list[int]:
+        """The bits that its codes may have, given `rows` in the first shard. Empty for floats."""
+        first = self._read_ahead["0"]
+        if first.dtype != "uint8":
+            return []
+        fitting = [n for n in (8, 4) if first.shape == (rows, _tables.row_bytes(dim, n))]
+        found = f"{first.shape[-1]} bytes"
+        if _FORMAT_KEY in set(self._store.keys()):  # The first files of this kind have none.
+            stored_dim, bits = self._store[_FORMAT_KEY].tolist()
+            fitting = [n for n in fitting if (dim, n) == (stored_dim, bits)]
+            found = f"{stored_dim} codes of {bits} bits"
+        if not fitting:
+            raise ValueError(
+                f"layer {layer_name!r} needs {rows} rows of width {dim}, but the file has "
+                f"{len(first)} quantized rows of {found}"
+            )
+        return fitting
