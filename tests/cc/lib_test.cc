@@ -1,5 +1,8 @@
 // What Python cannot reach: tasks in any order, control groups, and ids beyond any real table.
 // Linking this program also shows that `lib` needs no TensorFlow.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -54,6 +57,42 @@ void AnExceptionInAnyTaskReachesTheCaller() {
   }
 }
 
+// Each task waits for the other, so that two threads take part.
+void ThePoolReturnsWhatItsHelpersWrote() {
+  for (int round = 0; round < 20; ++round) {
+    const ThreadWorkers workers(2);
+    std::atomic<int> started = 0;
+    int written[2] = {};
+    workers.Run(2, [&](int64_t task) {
+      started.fetch_add(1, std::memory_order_relaxed);
+      while (started.load(std::memory_order_relaxed) < 2) std::this_thread::yield();
+      written[task] = 1;
+    });
+    EXPECT(written[0] + written[1] == 2);
+  }
+}
+
+#ifdef TF_OPS_TEST_ON_THREADS
+// The exit status of a process in which two tasks each write an element.
+int StatusAfterWriting(int stride) {
+  std::fflush(stdout);
+  if (fork() == 0) {
+    close(STDERR_FILENO);
+    volatile int64_t written[2];
+    TestWorkers(2).Run(2, [&](int64_t task) { written[task * stride] = task; });
+    std::exit(0);
+  }
+  int status = 0;
+  wait(&status);
+  return status;
+}
+
+void TheSanitizerSeesARaceOfShortTasks() {
+  EXPECT(StatusAfterWriting(/*stride=*/1) == 0);
+  EXPECT(StatusAfterWriting(/*stride=*/0) != 0);
+}
+#endif
+
 void TheTightestControlGroupBoundsMemory() {
   std::string root = std::filesystem::temp_directory_path() / "tf_ops_XXXXXX";
   EXPECT(mkdtemp(root.data()) != nullptr);
@@ -105,6 +144,9 @@ void TransposeSortsIdsOfAnyWidth() {
 int main() {
   using namespace tf_ops;
   return RunTests({ModulusEqualsTheOperator, EveryRowIsVisitedOnce,
-                   AnExceptionInAnyTaskReachesTheCaller, TheTightestControlGroupBoundsMemory,
-                   TransposeSortsIdsOfAnyWidth});
+                   AnExceptionInAnyTaskReachesTheCaller, ThePoolReturnsWhatItsHelpersWrote,
+#ifdef TF_OPS_TEST_ON_THREADS
+                   TheSanitizerSeesARaceOfShortTasks,
+#endif
+                   TheTightestControlGroupBoundsMemory, TransposeSortsIdsOfAnyWidth});
 }

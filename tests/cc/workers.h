@@ -2,6 +2,8 @@
 #ifndef TF_OPS_TESTS_CC_WORKERS_H_
 #define TF_OPS_TESTS_CC_WORKERS_H_
 
+#include <algorithm>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -35,7 +37,26 @@ class BackwardWorkers final : public Dividing<Workers> {
   }
 };
 
-// Starts a thread for each helper.
+// Deals the tasks to threads that share nothing else. A pool's counter orders tasks that do not
+// overlap in time, and so hides their races from ThreadSanitizer.
+class UnorderedWorkers final : public Dividing<Workers> {
+ public:
+  using Dividing::Dividing;
+
+  void Run(int64_t tasks, FunctionRef<void(int64_t)> task) const override {
+    const int64_t threads = std::min<int64_t>(tasks, count());
+    const auto work = [&](int64_t first) {
+      for (int64_t i = first; i < tasks; i += threads) task(i);
+    };
+    std::vector<std::future<void>> helpers;
+    for (int64_t i = 1; i < threads; ++i)
+      helpers.push_back(std::async(std::launch::async, work, i));
+    work(0);
+    for (std::future<void>& helper : helpers) helper.get();
+  }
+};
+
+// The product's pool, with a thread started for each helper.
 class ThreadWorkers final : public Dividing<PoolWorkers> {
  public:
   using Dividing::Dividing;
@@ -58,7 +79,7 @@ class ThreadWorkers final : public Dividing<PoolWorkers> {
 };
 
 #ifdef TF_OPS_TEST_ON_THREADS
-using TestWorkers = ThreadWorkers;
+using TestWorkers = UnorderedWorkers;
 #else
 using TestWorkers = BackwardWorkers;
 #endif

@@ -102,7 +102,7 @@ void Blocks::ForEachGroup(const Workers& workers, Task task) const {
   std::atomic<int64_t> next = 0;
   workers.Run(std::min<int64_t>(worthwhile, workers.count()), [&](int64_t) {
     Scratch scratch;
-    for (int64_t block; (block = next++) < count();) {
+    for (int64_t block; (block = next.fetch_add(1, std::memory_order_relaxed)) < count();) {
       for (size_t i = starts_[block]; i < starts_[block + 1]; ++i) {
         scratch.Reset();
         task(GroupOf(groups_[i], scratch), block, scratch);
