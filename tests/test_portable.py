@@ -200,3 +200,24 @@ def test_the_gradients_of_bags(combiner, rng):
         tape.watch(floats)
         pooled = pool(*floats)
     check_against_the_kernels(lambda: tape.gradient(pooled, floats))
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+def test_the_graph_optimizer_does_not_lose_a_nan(odd):
+    def results(scores, transitions):
+        tags = tf.zeros((2, 3), tf.int64)
+        return [
+            with_gradients(function)(scores, transitions)
+            for function in (
+                crf.log_partition,
+                crf.marginals,
+                lambda x, y: crf.log_likelihood(x, tags, y),
+                lambda x, y: tf_ops.addons.crf_sequence_score(x, tags, [3, 3], y),
+            )
+        ]
+
+    scores = np.ones((2, 3, 2), np.float32)
+    scores[0, 1, 1] = odd
+    arguments = tf.constant(scores), tf.zeros((2, 2))
+    with tf_ops.portable():
+        assert_close(tf.function(results, autograph=False)(*arguments), results(*arguments))

@@ -5,6 +5,9 @@ most of the ops that serve gradients have no counterpart here.
 
 Whatever may run under XLA (pooling, updates, dense sequences and `span_lengths`) has no tensor
 whose size depends on the values of another.
+
+Never negate a comparison of floats: the graph optimizer turns `~(a < b)` into `a >= b`, which is
+false for NaN.
 """
 
 from tf_ops._portable.bags import (

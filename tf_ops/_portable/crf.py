@@ -24,7 +24,7 @@ def crf_score(*inputs: Any, normalize: bool) -> tf.Tensor:
         total = crf.log_sums(crf.scores if tags else crf.steps.scores)
         score -= _filled(total == -math.inf, 0, total)  # There the score is -infinity too.
         # Only rounding makes it positive, which is no reason to lose the gradient.
-        score -= tf.stop_gradient(_filled(~(score > 0), 0, score))
+        score -= tf.stop_gradient(_filled(score <= 0, 0, score))
     return crf.steps.rows.arranged(tf.cast(score, crf.scores.dtype))
 
 
@@ -149,7 +149,7 @@ class _Crf:
 
         Such a row's gradients are NaN too, unless it has no part in the loss.
         """
-        spoiled = self.steps.has(~(scores < math.inf))
+        spoiled = self.steps.has(tf.math.is_nan(scores) | (scores == math.inf))
         factor = _filled(spoiled, math.nan, tf.zeros_like(spoiled, tf.float64))
         counted = tf.cast(_filled(~self.steps.kept[..., None], 0, scores), tf.float64)
         inputs = tf.reduce_sum(counted, [0, 2]) + tf.cast(
