@@ -57,8 +57,9 @@ def test_its_weights_reach_a_model_that_has_already_predicted(tmp_path):
     assert longer.bag.quantization_mode is None
 
 
-def bag_model(dim, mode):
-    model = keras.Sequential([keras.Input((2,), dtype="int64"), EmbeddingBag(9, dim, name="bag")])
+def bag_model(dim, mode, rows=9, **options):
+    bag = EmbeddingBag(rows, dim, name="bag", **options)
+    model = keras.Sequential([keras.Input((2,), dtype="int64"), bag])
     if mode:
         model.layers[0].quantize(mode)
     return model
@@ -67,7 +68,7 @@ def bag_model(dim, mode):
 @pytest.mark.parametrize(
     ("saved", "loading", "message"),
     [
-        ((16, "int8"), (32, None), "width 32, but the file has 9 quantized rows of 16 codes of 8"),
+        ((16, "int8"), (32, None), "width 32, but the file has quantized rows of 16 codes of 8"),
         ((16, "int8"), (32, "int4"), "rows of 16 codes of 8 bits"),
         ((8, "int8"), (16, None), "rows of 8 codes of 8 bits"),
         ((16, "int4"), (15, "int4"), "rows of 16 codes of 4 bits"),
@@ -106,3 +107,23 @@ def test_weights_in_several_files_load(tmp_path):
     assert len(list(tmp_path.glob("*.h5"))) > 2
     other.load_weights(tmp_path / "model.weights.json")
     np.testing.assert_array_equal(other(IDS), model(IDS))
+
+
+@pytest.mark.parametrize("mode", [None, "int8"])
+def test_a_sharded_table_of_other_rows_changes_nothing(mode, tmp_path):
+    for stored_rows in range(9, 13):
+        bag_model(8, mode, stored_rows, num_shards=3).save_weights(tmp_path / "model.weights.h5")
+        for rows in set(range(9, 13)) - {stored_rows}:
+            model = bag_model(8, None, rows, num_shards=3)
+            before = np.concatenate(model.get_weights())
+            with pytest.warns(UserWarning, match="needs [34] rows in shard"):
+                model.load_weights(tmp_path / "model.weights.h5", skip_mismatch=True)
+            np.testing.assert_array_equal(np.concatenate(model.get_weights()), before)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantiz")
+def test_quantized_rows_load_into_a_table_that_they_do_not_shrink(tmp_path):
+    model, half = bag_model(4, "int8"), bag_model(4, None, dtype="float16")
+    model.save_weights(tmp_path / "model.weights.h5")
+    half.load_weights(tmp_path / "model.weights.h5")
+    np.testing.assert_allclose(half(IDS), model(IDS), atol=1e-4)

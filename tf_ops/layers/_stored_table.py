@@ -19,7 +19,7 @@ class StoredTable:
 
     def __init__(self, store: Any) -> None:
         self._store = store
-        self._read_ahead = {"0": store["0"]}
+        self._read_ahead: dict[str, Any] = {}
 
     def keys(self) -> list[str]:
         return sorted(set(self._store.keys()) - {_FORMAT_KEY})
@@ -27,20 +27,28 @@ class StoredTable:
     def __getitem__(self, key: str) -> Any:
         return self._read_ahead.pop(key) if key in self._read_ahead else self._store[key]
 
-    def bits(self, layer_name: str, rows: int, dim: int) -> list[int]:
-        """The bits that its codes may have, given `rows` in the first shard. Empty for floats."""
-        first = self._read_ahead["0"]
-        if first.dtype != "uint8":
+    def checked_bits(self, layer_name: str, bounds: tuple[int, ...], dim: int) -> list[int]:
+        """The bits that its codes may have, or none for floats. Raises unless all of it fits."""
+        sizes = np.diff(bounds).tolist()
+        # The longer shards come first, so the two on either side of the change settle all sizes.
+        change = bounds[-1] % len(sizes)
+        for index in {change, (change - 1) % len(sizes)}:
+            shard = self._read_ahead[str(index)] = self._store[str(index)]
+            if shard.shape[:-1] != (sizes[index],):
+                raise ValueError(
+                    f"layer {layer_name!r} needs {sizes[index]} rows in shard {index}, but the "
+                    f"file has shape {shard.shape} there"
+                )
+        if shard.dtype != "uint8":
             return []
-        fitting = [n for n in (8, 4) if first.shape == (rows, _tables.row_bytes(dim, n))]
-        found = f"{first.shape[-1]} bytes"
+        fitting = [n for n in (8, 4) if shard.shape[1] == _tables.row_bytes(dim, n)]
+        found = f"{shard.shape[1]} bytes"
         if _FORMAT_KEY in set(self._store.keys()):  # The first files of this kind have none.
             stored_dim, bits = self._store[_FORMAT_KEY].tolist()
             fitting = [n for n in fitting if (dim, n) == (stored_dim, bits)]
             found = f"{stored_dim} codes of {bits} bits"
         if not fitting:
             raise ValueError(
-                f"layer {layer_name!r} needs {rows} rows of width {dim}, but the file has "
-                f"{len(first)} quantized rows of {found}"
+                f"layer {layer_name!r} has width {dim}, but the file has quantized rows of {found}"
             )
         return fitting

@@ -154,7 +154,7 @@ class TableLayer(OpLayer):
         """
         self._plan_quantizing(mode or getattr(config, "mode", None))()
 
-    def _plan_quantizing(self, mode: Any) -> Callable[[], None]:
+    def _plan_quantizing(self, mode: Any, only_to_shrink: bool = True) -> Callable[[], None]:
         """Does all that can fail, and returns the step that changes the layer."""
         if not self.built:
             raise ValueError(f"layer {self.name!r} must be built before it is quantized")
@@ -163,7 +163,8 @@ class TableLayer(OpLayer):
         bits, compute, stored = _bits(mode), self.compute_dtype, self.variable_dtype
         float_bytes = self.output_dim * tf.as_dtype(stored).size
         if (
-            self.quantization_mode is None
+            only_to_shrink
+            and self.quantization_mode is None
             and _tables.row_bytes(self.output_dim, bits) >= float_bytes
         ):
             return lambda: None
@@ -201,18 +202,18 @@ class TableLayer(OpLayer):
             record_format(store, self.output_dim, _bits(self.quantization_mode))
 
     def load_own_variables(self, store: Any) -> None:
-        if not self.built or "0" not in set(store.keys()):
-            super().load_own_variables(store)  # Keras says what is missing.
-            return
         stored = StoredTable(store)
-        modes = [f"int{n}" for n in stored.bits(self.name, self._bounds[1], self.output_dim)]
+        if not self.built or len(stored.keys()) != self.num_shards:
+            super().load_own_variables(stored)  # Keras says what is missing.
+            return
+        modes = [f"int{n}" for n in stored.checked_bits(self.name, self._bounds, self.output_dim)]
         is_quantized = _internals.is_quantized(self)
         if is_quantized and self.quantization_mode not in modes:
             raise ValueError(
                 f"layer {self.name!r} is quantized to {self.quantization_mode}, but the stored "
                 f"table is {modes[0] if modes else 'of floats; load it first, and then quantize'}"
             )
-        if modes and not is_quantized and len(stored.keys()) == self.num_shards:
+        if modes and not is_quantized:
             self._load_in_place_of_floats(stored, modes[0])
         else:
             super().load_own_variables(stored)
@@ -220,7 +221,7 @@ class TableLayer(OpLayer):
     def _load_in_place_of_floats(self, stored: StoredTable, mode: str) -> None:
         """A layer that a subclassed model makes anew has no config to say that it was quantized."""
         floats = self._variables_of_table
-        self.quantize(mode)
+        self._plan_quantizing(mode, only_to_shrink=False)()
         super().load_own_variables(stored)
         # A function that was traced before still reads these.
         for old, new in zip(floats, self.shards, strict=True):
