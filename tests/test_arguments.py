@@ -107,6 +107,13 @@ def test_uneven_rows_of_hashes_stay_uint64():
         assert values.to_list() == [[1], [GREATEST, GREATEST - 1]]
 
 
+def test_pandas_within_lists_and_frames_keeps_its_values():
+    frame = pd.DataFrame({"a": [np.array([1, 2]), np.array([3, 1])]})
+    assert to_lists(eagerly_and_traced(lambda: tf_ops.unique(frame).y)) == [[1, 2, 3]] * 2
+    near = [1, 1 + 1e-12]
+    assert to_lists(eagerly_and_traced(lambda: tf_ops.unique([pd.Series(near)]).y)) == [near] * 2
+
+
 @pytest.mark.parametrize("last", [np.float64([1]), [1], [np.float64(1)]])
 def test_listed_doubles_keep_their_precision(last):
     times = [1_700_000_000.0, 1_700_000_001.0]
@@ -123,6 +130,11 @@ def test_listed_doubles_keep_their_precision(last):
         [np.uint64([2**63 + 1, 1]), [-1]],
         [np.array([1, 2]), np.array(["1", "b"])],
         [["a"], np.array([1, 2])],
+        [tf.constant([1, 2]), np.array([2**32 + 1])],
+        [tf.constant([1]), [2**32 + 1]],
+        [tf.constant([1, 2]), np.array([1.7])],
+        pd.Series(["", np.array(["b", "c"], object)]),
+        pd.Series(["a", None]),
     ],
 )
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function])

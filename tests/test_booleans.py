@@ -51,6 +51,9 @@ CALLS = {
     "decoder layer": decoded_with_its_mask,
     "bag layer": lambda flags: layers.EmbeddingBag(9, 1, "ones")(masked_ids(flags)),
     "cross layer": lambda flags: layers.FeatureCross(9)([masked_ids(flags)]),
+    "cross": lambda flags: tf_ops.cross([flags(MASK), ["a"] * 3]),
+    "cross_hashed": lambda flags: tf_ops.cross_hashed([flags(MASK)]),
+    "span_f1": lambda flags: tf_ops.metrics.SpanF1(["O", "B"])(flags(MASK), MASK[::-1]),
     "tokenize": lambda flags: tf_ops.tokenize_from_labels(
         ["a b"], [[0, 1, 1]], force_split_at_break_character=flags(True)
     ),

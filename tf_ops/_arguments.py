@@ -45,8 +45,8 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     """
     if isinstance(value, _TENSOR_TYPES):
         return value
-    value = _lists.unpacked(value)
-    untyped = like is not None and not hasattr(value, "dtype")
+    given, value = value, _lists.unpacked(value)
+    untyped = like is not None and not (hasattr(given, "dtype") and hasattr(value, "dtype"))
     hint = like if like is not None and untyped and like.is_floating else None
     try:
         result = _lists.to_tensor(value, hint)
@@ -82,7 +82,11 @@ def with_flat_values(x: TensorLike, values: tf.Tensor) -> TensorLike:
 
 
 def cast(x: TensorLike, dtype: tf.DType) -> TensorLike:
-    return x if x.dtype == dtype else with_flat_values(x, tf.cast(flat_values(x), dtype))
+    if x.dtype == dtype:
+        return x
+    return with_flat_values(
+        x, tf.cast(flat_values(plain_booleans(x) if x.dtype.is_bool else x), dtype)
+    )
 
 
 def integers(name: str, value: TensorLike) -> TensorLike:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-ERRORS = (TypeError, ValueError, tf.errors.InvalidArgumentError)
+ERRORS = (TypeError, ValueError, OverflowError, tf.errors.InvalidArgumentError)
 
 _NUMPY = np.ndarray | np.generic
 # Kinds of NumPy dtype. The arrays of objects that `unpacked` leaves hold strings.
@@ -19,12 +19,12 @@ _KINDS = {bool: "b", int: "i", float: "f", str: "U", bytes: "S"}
 
 
 def unpacked(value: Any) -> Any:
-    """An array or a pandas column of objects as lists, unless those are strings. All else stays."""
-    if getattr(getattr(value, "dtype", None), "kind", None) != "O":
-        return value
-    array = np.asarray(value)
-    converts = array.dtype != object or array.size == 0 or isinstance(array.flat[0], str | bytes)
-    return array if converts else array.tolist()
+    """Pandas data as an array, and an array of objects as lists, unless they are all strings."""
+    array = np.asarray(value) if hasattr(value, "to_numpy") else value
+    if not isinstance(array, np.ndarray) or array.dtype != object:
+        return array
+    is_text = all(issubclass(x, str | bytes) for x in set(map(type, array.flat)))
+    return array if is_text else array.tolist()
 
 
 def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
@@ -38,8 +38,9 @@ def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
         if tensors := list(filter(tf.is_tensor, others)):
             return _from_tensors(value, hint, tensors[0].dtype)
         items = list(map(unpacked, items))
+        value = tf.nest.pack_sequence_as(value, items)
         if any(isinstance(x, list) for x in items):
-            return to_tensor(tf.nest.pack_sequence_as(value, items), hint)
+            return to_tensor(value, hint)
         arrays = [x for x in items if isinstance(x, _NUMPY)]
 
     filled = [x for x in arrays if x.size]  # An empty array is float64 by default.
@@ -56,8 +57,9 @@ def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
 def _overlooked_type(arrays: list[Any], all_numpy: bool) -> tf.DType | None:
     """A type that the values need, and that TensorFlow does not always choose."""
     dtypes = {x.dtype for x in arrays}
-    if np.dtype(np.float64) in dtypes:
-        return tf.float64
+    for widest in (np.float64, np.float32):
+        if np.dtype(widest) in dtypes:
+            return tf.as_dtype(widest)
     is_huge = dtypes == {np.dtype(np.uint64)} and any(x.max() > tf.int64.max for x in arrays)
     return tf.uint64 if is_huge and all_numpy else None  # A Python -1 would wrap.
 
@@ -87,6 +89,9 @@ def _stacked(arrays: Any) -> Any:
 def _from_tensors(
     rows: Sequence[Any], hint: tf.DType | None, dtype: tf.DType
 ) -> tf.Tensor | tf.RaggedTensor:
+    for x in tf.nest.flatten(rows) if dtype.is_integer else []:
+        if not (tf.is_tensor(x) or np.array_equal(np.asarray(x).astype(dtype.name), x)):
+            raise TypeError(f"{x!r} does not fit the {dtype.name} of the tensors beside it")
     try:
         return _even(rows, hint)
     except ERRORS:

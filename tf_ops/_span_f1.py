@@ -5,12 +5,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_ops import _arguments, _internals
+from tf_ops import _arguments, _inputs, _internals
 from tf_ops._arguments import TensorLike
 from tf_ops._portable.rows import Rows
 from tf_ops._portable.spans import span_lengths
 from tf_ops._tagging import Scheme
-from tf_ops._targets import padded_tags, step_weights
+from tf_ops._targets import padded_tags, step_weights, whole_tags
 
 _NAN_TAG = -2  # For a step with a NaN score. Padding is -1.
 
@@ -49,16 +49,20 @@ class SpanF1(keras.metrics.Metric):
     ) -> None:
         mask, meaning = _internals.keras_mask(y_pred), self._meaning
         predicted = _arguments.tensor("y_pred", y_pred)
+        lengths = predicted.row_lengths() if isinstance(predicted, tf.RaggedTensor) else None
+        if predicted.shape.rank == 3:
+            predicted = _inputs.with_dense_last_axis("y_pred", predicted)
         has_scores = predicted.shape.rank == 3 and predicted.shape[-1] != 1
         if has_scores:
             scores = _arguments.flat_values(predicted)
             best = tf.where(tf.reduce_all(scores == scores, -1), tf.argmax(scores, -1), _NAN_TAG)
             predicted = _arguments.with_flat_values(predicted, best)
         predicted = padded_tags("y_pred", predicted)
-        gold = padded_tags("y_true", y_true, like=predicted)
-        kept = gold >= 0
-        if mask is not None:
-            kept &= padded_tags("mask", mask, like=gold) > 0
+        gold = padded_tags("y_true", y_true, predicted, lengths)
+        shown = True if mask is None else padded_tags("mask", mask, like=gold) > 0
+        gold = whole_tags("y_true", gold, read=shown)
+        kept = (gold >= 0) & shown
+        predicted = whole_tags("y_pred", predicted, read=kept)
 
         # Keras turns XLA on without asking metrics, so no size here depends on the tags.
         (length, kind), (other_length, other_kind) = (

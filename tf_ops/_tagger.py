@@ -1,3 +1,5 @@
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -7,7 +9,7 @@ import tensorflow as tf
 from tf_ops import _arguments, _input_record
 from tf_ops._arguments import TensorLike
 from tf_ops._symbolic import OpLayer
-from tf_ops._targets import padded_tags, step_weights
+from tf_ops._targets import padded_tags, step_weights, whole_tags
 from tf_ops.layers._crf import CRF
 from tf_ops.layers._masks import given_or_keras_mask
 
@@ -79,7 +81,9 @@ class CRFTagger(OpLayer, keras.Model):
                 scores, tf.ones(tf.shape(_arguments.flat_values(scores))[:-1], tf.bool)
             )
         if isinstance(scores, tf.RaggedTensor):
-            return scores.to_tensor(), mask.to_tensor()
+            padded = scores.to_tensor()
+            padded._tf_ops_lengths = scores.row_lengths()  # Ragged tags must have the same.
+            return padded, mask.to_tensor()
         return scores, mask
 
     def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
@@ -94,7 +98,9 @@ class CRFTagger(OpLayer, keras.Model):
         if y is None:
             raise ValueError("a CRFTagger needs tags to fit or evaluate, but y is None")
         scores, mask = getattr(y_pred, "_tf_ops_encoding", None) or self.encode(x, training)
-        tags = padded_tags("y", y, like=scores)
+        tags = padded_tags("y", y, scores, getattr(scores, "_tf_ops_lengths", None))
+        mask = _arguments.plain_booleans(mask)
+        tags = whole_tags("y", tags, read=mask)
         return scores, tags, mask & (tags >= 0)
 
     def compute_loss(
@@ -144,6 +150,14 @@ class CRFTagger(OpLayer, keras.Model):
         if self.built:
             self.optimizer.build(self.trainable_variables)
 
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.fit`, without `class_weight`."""
+        return _without_class_weight(super().fit, args, kwargs)
+
+    def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.train_on_batch`, without `class_weight`."""
+        return _without_class_weight(super().train_on_batch, args, kwargs)
+
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> np.ndarray:
         """As `keras.Model.predict`. Batches of different widths are padded with -1."""
         tags = super().predict(x, *args, **kwargs)
@@ -178,6 +192,17 @@ class CRFTagger(OpLayer, keras.Model):
         if not self.crf.built:
             self.crf.build(config["scores_shape"])
         self.built = True
+
+
+def _without_class_weight(train: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Keras would take a row of tags for a one-hot label, and weigh it by its greatest's place."""
+    weights = inspect.signature(train).bind(*args, **kwargs).arguments.get("class_weight")
+    if weights is not None:
+        raise ValueError(
+            f"class_weight = {weights!r} has no meaning for the likelihood of a whole row; give "
+            "sample_weight, with one weight for each row"
+        )
+    return train(*args, **kwargs)
 
 
 def _row_weights(given: TensorLike, dtype: tf.DType) -> tf.Tensor:
