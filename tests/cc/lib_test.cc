@@ -57,7 +57,7 @@ void AnExceptionInAnyTaskReachesTheCaller() {
   }
 }
 
-// Each task waits for the other, so that two threads take part.
+// Each task waits for the other, so that two threads take part. Either may end last.
 void ThePoolReturnsWhatItsHelpersWrote() {
   for (int round = 0; round < 20; ++round) {
     const ThreadWorkers workers(2);
@@ -66,6 +66,7 @@ void ThePoolReturnsWhatItsHelpersWrote() {
     workers.Run(2, [&](int64_t task) {
       started.fetch_add(1, std::memory_order_relaxed);
       while (started.load(std::memory_order_relaxed) < 2) std::this_thread::yield();
+      if (task == round % 2) std::this_thread::sleep_for(std::chrono::microseconds(10 * round));
       written[task] = 1;
     });
     EXPECT(written[0] + written[1] == 2);

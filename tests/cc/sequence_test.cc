@@ -5,6 +5,7 @@
 
 #include "cc/lib/sequence/crf.h"
 #include "cc/lib/sequence/decode.h"
+#include "cc/lib/sequence/top_paths.h"
 #include "tests/cc/testing.h"
 
 namespace tf_ops {
@@ -13,15 +14,15 @@ namespace {
 constexpr int64_t kRows = 19;
 const TestWorkers workers(3);
 
-// kRows sequences of three steps, few enough to visit every path.
+// Sequences of three steps, few enough to visit every path.
 template <class T>
 struct Chains {
-  explicit Chains(int64_t states) : states(states) {}
+  explicit Chains(int64_t states, int64_t rows = kRows) : states(states), rows(rows) {}
 
   Batch<T> batch() const {
     Batch<T> batch;
     batch.scores = {scores.data(), nullptr, states, static_cast<int64_t>(scores.size())};
-    batch.sequences.rows = DenseRows(kRows, 3);
+    batch.sequences.rows = DenseRows(rows, 3);
     batch.transitions = Transitions<T>(states, {weights.data(), states}, {}, Space::kLog);
     batch.kept_splits = batch.sequences.KeptSplits();
     return batch;
@@ -44,8 +45,8 @@ struct Chains {
     }
   }
 
-  int64_t states;
-  std::vector<T> scores = Whole<T>(kRows * 3 * states, -9, 9);
+  int64_t states, rows;
+  std::vector<T> scores = Whole<T>(rows * 3 * states, -9, 9);
   std::vector<T> weights = Whole<T>(states * states, -9, 9);
 };
 
@@ -94,11 +95,38 @@ void TheCrfSumsOverEveryPath() {
   }
 }
 
+auto AllResults(const Chains<float>& chains, const Workers& workers) {
+  const size_t rows = chains.rows, size = chains.scores.size(), links = chains.weights.size();
+  std::vector<std::vector<int32_t>> tags(3, std::vector<int32_t>(rows * 3 * 2));
+  std::vector<std::vector<float>> out(7, std::vector<float>(std::max({size, links, rows * 2})));
+  const float* gradient = chains.scores.data();
+  Batch<float> batch;
+  EXPECT(Decode(Method::kViterbi, batch = chains.batch(), false, tags[0].data(), workers).ok());
+  EXPECT(Decode(Method::kGreedy, batch = chains.batch(), false, tags[1].data(), workers).ok());
+  EXPECT(TopPaths(batch = chains.batch(), 2, tags[2].data(), out[0].data(), workers).ok());
+  EXPECT(CrfScore(batch = chains.batch(), {}, out[1].data(), workers).ok());
+  CrfMarginals(batch = chains.batch(), out[2].data(), workers);
+  const CrfGradients<float> of_score{out[3].data(), out[4].data(), chains.states},
+      of_marginals{out[5].data(), out[6].data(), chains.states};
+  EXPECT(CrfScoreGradients(batch = chains.batch(), {}, gradient, of_score, workers).ok());
+  CrfMarginalsGradients(batch = chains.batch(), gradient, of_marginals, workers);
+  return std::pair(tags, out);
+}
+
+// The other batches here, and most of the fuzzer's, are too small to be divided.
+void ThreadsShareALargeBatchWithoutChangingABit() {
+  for (int64_t states : {3, 70}) {
+    const Chains<float> chains(states, /*rows=*/30'000 / states);
+    EXPECT(AllResults(chains, TestWorkers(3, 1000)) == AllResults(chains, TestWorkers(1)));
+  }
+}
+
 }  // namespace
 }  // namespace tf_ops
 
 int main() {
   using namespace tf_ops;
   return RunTests({NoPathBeatsADecodedOne<float>, NoPathBeatsADecodedOne<double>,
-                   TheCrfSumsOverEveryPath<float>, TheCrfSumsOverEveryPath<double>});
+                   TheCrfSumsOverEveryPath<float>, TheCrfSumsOverEveryPath<double>,
+                   ThreadsShareALargeBatchWithoutChangingABit});
 }
