@@ -143,6 +143,17 @@ def test_values_that_no_type_holds_are_refused_and_not_merged(x, wrap):
         wrap(lambda: tf_ops.unique(x))()
 
 
+@pytest.mark.parametrize("allowed", [[[], []], tf.ragged.constant([[], []], bool, ragged_rank=2)])
+def test_allowed_tags_without_steps_fit_any_number_of_states(allowed):
+    def log_sums(scores):
+        return crf.log_partition(scores, TRANSITIONS, allowed_tags=allowed)
+
+    traced = tf.function(log_sums, input_signature=[tf.TensorSpec([None] * 3)])
+    assert to_lists([f(tf.zeros((2, 0, 2))) for f in (log_sums, traced)]) == [[0, 0]] * 2
+    with refuses("allowed_tags must have"):
+        traced(tf.zeros((2, 1, 2)))
+
+
 def test_allowed_tags_must_fit_the_steps_of_scores_without_states():
     with raises(ValueError, "allowed_tags must have shape (2, 0, None), but has shape (7, 7, 7)"):
         crf.log_partition(tf.zeros((2, 0, 0)), TRANSITIONS, allowed_tags=tf.ones((7, 7, 7), bool))

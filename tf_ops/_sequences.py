@@ -51,7 +51,19 @@ def allowed_tags(given: TensorLike, scores: TensorLike) -> list[tf.Tensor]:
     allowed = _arguments.with_hidden_axes(given, allowed, scores.shape)
     if isinstance(allowed, tf.RaggedTensor):
         allowed = _inputs.with_dense_last_axis("allowed_tags", _inputs.with_known_rank(allowed, 3))
-    return [_flat_like("allowed_tags", allowed, scores, scores.shape)]
+    return [_flat_like("allowed_tags", _with_states_of(scores, allowed), scores, scores.shape)]
+
+
+def _with_states_of(scores: TensorLike, x: TensorLike) -> TensorLike:
+    """Without a step, lists and ragged axes do not show how many states `x` has."""
+    values = _arguments.flat_values(x)
+    if not values.shape.rank or values.shape[-1] or _arguments.layout(x) == "sparse":
+        return x
+    shape, states = tf.shape(values, tf.int64), tf.shape(_arguments.flat_values(scores), tf.int64)
+    width = tf.where(tf.reduce_any(shape[:-1] == 0), states[-1:], shape[-1:])
+    widened = tf.reshape(values, tf.concat([shape[:-1], width], 0))
+    widened.set_shape(values.shape[:-1] + [None])
+    return _arguments.with_flat_values(x, widened)
 
 
 def allowed_transitions(
