@@ -154,6 +154,17 @@ def test_allowed_tags_without_steps_fit_any_number_of_states(allowed):
         traced(tf.zeros((2, 1, 2)))
 
 
+def test_lists_nested_past_any_tensor_do_not_abort():
+    deep, endless, holder = [1], [], np.empty(1, object)
+    for _ in range(254):
+        deep = [deep]
+    endless.append(endless)
+    holder[0] = holder
+    for x in (deep, endless, holder):
+        with raises(TypeError, "x cannot be made a tensor"):
+            tf_ops.unique(x)
+
+
 def test_allowed_tags_must_fit_the_steps_of_scores_without_states():
     with raises(ValueError, "allowed_tags must have shape (2, 0, None), but has shape (7, 7, 7)"):
         crf.log_partition(tf.zeros((2, 0, 0)), TRANSITIONS, allowed_tags=tf.ones((7, 7, 7), bool))

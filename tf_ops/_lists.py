@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-ERRORS = (TypeError, ValueError, OverflowError, tf.errors.InvalidArgumentError)
+ERRORS = (TypeError, ValueError, OverflowError, RecursionError, tf.errors.InvalidArgumentError)
 
 _NUMPY = np.ndarray | np.generic
 # Kinds of NumPy dtype. The arrays of objects that `unpacked` leaves hold strings.
 _TEXT, _WHOLE, _REAL = set("SUO"), set("biu"), set("biuf")
 _KINDS = {bool: "b", int: "i", float: "f", str: "U", bytes: "S"}
+_MOST_AXES = 254
 
 
 def unpacked(value: Any) -> Any:
@@ -31,6 +32,8 @@ def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
     """Uneven rows become ragged. Numbers take the float type `hint`, if there is one."""
     if not isinstance(value, list | tuple):
         return _even_or_ragged(value, hint)
+    if _depth(value) > _MOST_AXES:  # TensorFlow would abort.
+        raise ValueError(f"it is nested more than {_MOST_AXES} deep")
     items = tf.nest.flatten(value)
     one_of_each = dict(zip(map(type, items), items, strict=True))
     arrays = []
@@ -106,6 +109,12 @@ def _even(value: Any, hint: tf.DType | None) -> tf.Tensor:
     if is_empty and not _has_shape(value, result.shape.as_list()):
         raise ValueError("its rows are uneven")
     return result
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, list | tuple):
+        return len(value.shape) if isinstance(value, np.ndarray) else 0
+    return 1 + (_depth(value[0]) if value else 0)
 
 
 def _has_shape(value: Any, shape: list[int]) -> bool:
