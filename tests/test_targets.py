@@ -25,6 +25,7 @@ def test_a_tag_that_is_no_whole_number_is_refused_where_it_is_read(tag):
     with refuses(f"y[0, 1] = {tag} is not a whole number"):
         model.train_on_batch(WORDS, bad)
     assert not any(np.any(x) for x in model.get_weights())
+    model.reset_metrics()  # Keras 3.12 has counted the failed batch.
     assert model.test_on_batch(WORDS, np.float32([[1, -1, tag]]))[0] == pytest.approx(np.log(3))
     assert np.isnan(tagger(jit_compile=True).test_on_batch(WORDS, bad)[0])
 
