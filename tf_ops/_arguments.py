@@ -84,9 +84,8 @@ def with_flat_values(x: TensorLike, values: tf.Tensor) -> TensorLike:
 def cast(x: TensorLike, dtype: tf.DType) -> TensorLike:
     if x.dtype == dtype:
         return x
-    return with_flat_values(
-        x, tf.cast(flat_values(plain_booleans(x) if x.dtype.is_bool else x), dtype)
-    )
+    values = plain_booleans(flat_values(x)) if x.dtype.is_bool else flat_values(x)
+    return with_flat_values(x, tf.cast(values, dtype))
 
 
 def integers(name: str, value: TensorLike) -> TensorLike:
