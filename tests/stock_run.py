@@ -40,6 +40,9 @@ LEFT_OUT = {
         "test_a_gradient_for_each_example"
     ],
     "the graph is larger than it allows": ["test_a_quantized_model_is_saved_and_exported"],
+    "tf.reshape refuses 254 axes, which a tensor may have": [
+        "test_the_deepest_tensor_can_be_given_as_lists"
+    ],
     "stock ops do have second derivatives": ["test_second_derivatives_are_refused"],
 }
 

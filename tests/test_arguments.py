@@ -1,5 +1,7 @@
 """Python's lists, which carry neither a type nor a layout, and integers past those of int64."""
 
+import collections
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,15 +156,48 @@ def test_allowed_tags_without_steps_fit_any_number_of_states(allowed):
         traced(tf.zeros((2, 1, 2)))
 
 
+def nested(x, times, kind=list):
+    for _ in range(times):
+        x = kind([x])
+    return x
+
+
 def test_lists_nested_past_any_tensor_do_not_abort():
-    deep, endless, holder = [1], [], np.empty(1, object)
-    for _ in range(254):
-        deep = [deep]
+    deep, endless, holder = nested(1, 255), [], np.empty(1, object)
     endless.append(endless)
     holder[0] = holder
     for x in (deep, endless, holder):
         with raises(TypeError, "x cannot be made a tensor"):
             tf_ops.unique(x)
+
+
+def test_any_sequence_and_any_item_counts_towards_the_depth():
+    twice = []
+    twice += [twice, twice]
+    for x in (
+        nested(1, 255, collections.deque),
+        [nested(1, 254, collections.UserList)],
+        nested(range(2), 254),
+        nested(tf.zeros([1, 1, 1]), 252),
+        [tf.constant(1), nested(1, 255)],
+        [[], nested(1, 254)],
+        collections.deque([pd.Series([nested(1, 254)])]),
+        [pd.Series([nested(1, 254)]).to_numpy(), tf.constant(1.0)],
+        collections.UserDict({0: nested(1, 254)}),
+        twice,
+    ):
+        with raises(TypeError, "x cannot be made a tensor: it is nested more than 254 deep"):
+            tf_ops.unique(x)
+
+
+def test_the_deepest_tensor_can_be_given_as_lists():
+    for x in (nested(7, 254), nested(7, 254, collections.deque), nested(tf.constant([7]), 253)):
+        assert tf_ops.unique(x)[0].numpy().tolist() == [7]
+
+
+def test_a_sequence_of_symbolic_tensors_that_is_no_list_is_refused_by_name():
+    with raises(TypeError, "x cannot be made a tensor"):
+        tf.function(lambda x: tf_ops.unique(collections.deque([x, [1]])))(tf.constant(1))
 
 
 def test_allowed_tags_must_fit_the_steps_of_scores_without_states():

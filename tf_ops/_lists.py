@@ -4,14 +4,23 @@ TensorFlow alone does not. In a graph it takes listed NumPy doubles and huge int
 and an array within an array of objects for a string of its bytes.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-ERRORS = (TypeError, ValueError, OverflowError, RecursionError, tf.errors.InvalidArgumentError)
+ERRORS = (
+    TypeError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+    NotImplementedError,  # NumPy was given a symbolic tensor.
+    tf.errors.InvalidArgumentError,
+)
 
+_LISTS = list | tuple
 _NUMPY = np.ndarray | np.generic
 # Kinds of NumPy dtype. The arrays of objects that `unpacked` leaves hold strings.
 _TEXT, _WHOLE, _REAL = set("SUO"), set("biu"), set("biuf")
@@ -30,10 +39,10 @@ def unpacked(value: Any) -> Any:
 
 def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
     """Uneven rows become ragged. Numbers take the float type `hint`, if there is one."""
-    if not isinstance(value, list | tuple):
-        return _even_or_ragged(value, hint)
-    if _depth(value) > _MOST_AXES:  # TensorFlow would abort.
+    if not isinstance(value, np.ndarray) and _is_too_deep(value):  # TensorFlow would abort.
         raise ValueError(f"it is nested more than {_MOST_AXES} deep")
+    if not isinstance(value, _LISTS):
+        return _even_or_ragged(value, hint)
     items = tf.nest.flatten(value)
     one_of_each = dict(zip(map(type, items), items, strict=True))
     arrays = []
@@ -111,10 +120,28 @@ def _even(value: Any, hint: tf.DType | None) -> tf.Tensor:
     return result
 
 
-def _depth(value: Any) -> int:
-    if not isinstance(value, list | tuple):
-        return len(value.shape) if isinstance(value, np.ndarray) else 0
-    return 1 + (_depth(value[0]) if value else 0)
+def _is_too_deep(value: Any) -> bool:
+    """TensorFlow may convert any item of a list alone. Other sequences nest as their first item."""
+    level, room = [value], _MOST_AXES
+    while set(map(type, level)) - _KINDS.keys():
+        distinct = dict(zip(map(id, level), level, strict=True))  # A list may hold itself twice.
+        level = []
+        for x in distinct.values():
+            axes = 1
+            if isinstance(x, _LISTS):
+                level += x
+            elif (inner := unpacked(x)) is not x:
+                level.append(inner)
+            elif hasattr(x, "shape"):
+                axes = len(x.shape or ())
+            elif hasattr(x, "__getitem__") and not isinstance(x, str | bytes):
+                level += x.items() if isinstance(x, Mapping) else islice(x, 1)
+            else:
+                axes = 0
+            if axes > room:
+                return True
+        room -= 1
+    return False
 
 
 def _has_shape(value: Any, shape: list[int]) -> bool:
