@@ -14,7 +14,9 @@ from typing import NamedTuple
 from build_support import installers
 
 # Importing it would import the package, which is not built yet.
-versions = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tf_ops/_versions.py")))
+versions = SimpleNamespace(
+    **runpy.run_path(str(Path(__file__).parents[1] / "tf_ops/_runtime/_versions.py"))
+)
 
 _DESCRIBE = """
 import importlib.util, json

@@ -9,7 +9,7 @@ import tensorflow as tf
 from hypothesis import HealthCheck, settings
 
 import tf_ops
-from tests.stock_run import LEFT_OUT, SLOW
+from tests.support.stock_run import LEFT_OUT, SLOW
 
 # test_machines.py runs the kernel tests again with other values.
 tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("TEST_THREADS", 0)))
@@ -56,7 +56,7 @@ def implementation(request):
     if not request.config.option.portable:
         yield
         return
-    with tf_ops.portable(), mock.patch.object(tf_ops._library, "_kernels", None):
+    with tf_ops.portable(), mock.patch.object(tf_ops._runtime._library, "_kernels", None):
         yield
 
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops import _arguments, _inputs
-from tf_ops._arguments import TensorLike
-from tf_ops._library import ops
-from tf_ops._symbolic import op_function
+from tf_ops._keras._symbolic import op_function
+from tf_ops._runtime._library import ops
+from tf_ops._tensors import _arguments, _inputs
+from tf_ops._tensors._arguments import TensorLike
 
 tf.no_gradient("TfOpsTokenizeFromLogits")
 tf.no_gradient("TfOpsTokenizeFromLabels")

@@ -1,6 +1,6 @@
 """The CRF functions of TensorFlow Addons' `tfa.text`, on this package's kernels."""
 
-from tf_ops._addons import (
+from tf_ops._sequence._addons import (
     crf_binary_score,
     crf_constrained_decode,
     crf_decode,

@@ -1,5 +1,5 @@
 """Keras 3 models."""
 
-from tf_ops._tagger import CRFTagger
+from tf_ops._keras._tagger import CRFTagger
 
 __all__ = ["CRFTagger"]

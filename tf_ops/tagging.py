@@ -1,5 +1,5 @@
 """Tagging schemes: BIO, BIOES, BILOU and BMES."""
 
-from tf_ops._tagging import allowed_transitions, spans
+from tf_ops._sequence._tagging import allowed_transitions, spans
 
 __all__ = ["allowed_transitions", "spans"]

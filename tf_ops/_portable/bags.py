@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._arguments import wide_type
-from tf_ops._internals import is_compiling
 from tf_ops._portable import tables
 from tf_ops._portable.checks import checked, shape_of
 from tf_ops._portable.rows import Rows
 from tf_ops._portable.updates import runs_of, sum_rows
+from tf_ops._runtime._internals import is_compiling
+from tf_ops._tensors._arguments import wide_type
 
 
 def embedding_bag(

@@ -4,9 +4,10 @@ import keras
 import ml_dtypes
 import tensorflow as tf
 
-from tf_ops import _arguments, _inputs, _internals
-from tf_ops._arguments import TensorLike
-from tf_ops._embedding import COMBINERS, Request, pool
+from tf_ops._embedding._functions import COMBINERS, Request, pool
+from tf_ops._runtime import _internals
+from tf_ops._tensors import _arguments, _inputs
+from tf_ops._tensors._arguments import TensorLike
 from tf_ops.layers._table_layer import TableLayer
 
 

@@ -4,10 +4,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops import _arguments
-from tf_ops._arguments import TensorLike
 from tf_ops._cross import checked_hash_key, cross_hashed
-from tf_ops._symbolic import OpLayer
+from tf_ops._keras._symbolic import OpLayer
+from tf_ops._tensors import _arguments
+from tf_ops._tensors._arguments import TensorLike
 from tf_ops.layers._masks import without_masked
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import keras
 
-from tf_ops import _arguments, _internals
-from tf_ops._arguments import TensorLike
-from tf_ops._embedding import pool
-from tf_ops._symbolic import OpLayer
+from tf_ops._embedding._functions import pool
+from tf_ops._keras._symbolic import OpLayer
+from tf_ops._runtime import _internals
+from tf_ops._tensors import _arguments
+from tf_ops._tensors._arguments import TensorLike
 from tf_ops.layers._embedding_bag import EmbeddingBag
 
 

@@ -3,9 +3,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops import _arguments
-from tf_ops._arguments import TensorLike
-from tf_ops._symbolic import OpLayer
+from tf_ops._keras._symbolic import OpLayer
+from tf_ops._tensors import _arguments
+from tf_ops._tensors._arguments import TensorLike
 from tf_ops._tokenize import Tokens, tokenize_from_logits
 
 

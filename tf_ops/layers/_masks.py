@@ -2,8 +2,9 @@
 
 import tensorflow as tf
 
-from tf_ops import _arguments, _internals
-from tf_ops._arguments import TensorLike
+from tf_ops._runtime import _internals
+from tf_ops._tensors import _arguments
+from tf_ops._tensors._arguments import TensorLike
 
 
 def without_masked(x: TensorLike) -> TensorLike:

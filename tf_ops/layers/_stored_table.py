@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_ops import _tables
+from tf_ops._embedding import _tables
 
 # [width, bits]. The size of a row tells neither: 16 codes of 8 bits take as much as 32 of 4.
 _FORMAT_KEY = "row_format"

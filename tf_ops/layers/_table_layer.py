@@ -6,12 +6,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops import _arguments, _internals, _tables
-from tf_ops._embedding import embedding_bag
-from tf_ops._shard_lookup import ShardedTable
-from tf_ops._shard_values import shard_initializer
-from tf_ops._shards import Shards, even_bounds
-from tf_ops._symbolic import OpLayer
+from tf_ops._embedding import _tables
+from tf_ops._embedding._functions import embedding_bag
+from tf_ops._embedding._shard_lookup import ShardedTable
+from tf_ops._embedding._shard_values import shard_initializer
+from tf_ops._embedding._shards import Shards, even_bounds
+from tf_ops._keras._symbolic import OpLayer
+from tf_ops._runtime import _internals
+from tf_ops._tensors import _arguments
 from tf_ops.layers._stored_table import StoredTable, record_format
 
 _BITS = {"int8": 8, "int4": 4}

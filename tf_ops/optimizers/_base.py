@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from tf_ops import _arguments, _internals
-from tf_ops._library import ops
-from tf_ops._shards import place_of
+from tf_ops._embedding._shards import place_of
+from tf_ops._runtime import _internals
+from tf_ops._runtime._library import ops
+from tf_ops._tensors import _arguments
 from tf_ops.optimizers._checkpoints import track_slot, track_trained, with_whole_arrays
 from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
 

@@ -7,8 +7,8 @@ the shards of an array take one position together. Without shards, nothing chang
 from collections.abc import Sequence
 from typing import Any
 
-from tf_ops import _internals
-from tf_ops._shards import Shards, place_of
+from tf_ops._embedding._shards import Shards, place_of
+from tf_ops._runtime import _internals
 
 
 class _WholeArrays(_internals.Trackable):

@@ -4,7 +4,7 @@ import keras
 
 import tf_ops
 from tests.promises.interface import flags, op_defs, python_names
-from tf_ops import _symbolic
+from tf_ops._keras import _symbolic
 
 
 def stored_names():

@@ -6,8 +6,8 @@ import importlib
 import sys
 from unittest import mock
 
-from tests.helpers import ROOT
 from tests.promises.interface.snapshot import Part
+from tests.support.helpers import ROOT
 
 
 class _Parsing(Exception):

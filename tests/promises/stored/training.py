@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.promises.stored.inputs import batch_for, numbers
-from tf_ops import _shards
+from tf_ops._embedding import _shards
 
 
 def loss_of(outputs):

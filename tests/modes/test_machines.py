@@ -1,0 +1,47 @@
+"""Every SIMD target of this machine, and other numbers of threads."""
+
+import pytest
+
+import tf_ops
+from tests.support.helpers import python
+
+TARGETS = tf_ops.build_info()["simd_targets"]
+KERNEL_TESTS = ["embedding", "embedding_gradients", "cross", "unique", "tokenize", "decode", "crf"]
+KERNEL_TESTS += ["crf_precision", "crf_inputs", "quantized", "optimizers"]
+
+
+@pytest.mark.parametrize(("target", "threads"), [*((t, 1) for t in TARGETS[1:]), (TARGETS[0], 8)])
+def test_the_kernel_tests_pass(target, threads):
+    files = [f"tests/test_{name}.py" for name in KERNEL_TESTS]
+    env = {"TF_OPS_SIMD": target, "TEST_THREADS": str(threads)}
+    assert f"simd: {target}, threads: {threads}" in python("-m", "pytest", *files, env=env).stdout
+
+
+def test_results_have_the_same_bits_on_any_number_of_threads_and_under_a_cap():
+    one, two, eight = (python("-m", "tests.modes.digest", n).stdout.split() for n in (1, 2, 8))
+    # With any cap on memory, large results come from another allocator.
+    script = """
+import resource, runpy
+resource.setrlimit(resource.RLIMIT_DATA, (2**40, 2**40))
+runpy.run_module("tests.modes.digest", run_name="__main__")
+"""
+    assert one and one == two == eight == python("-c", script, 2).stdout.split()
+
+
+@pytest.mark.skipif(
+    "AVX2" not in TARGETS, reason="needs targets with and without fused multiply-add"
+)
+def test_forcing_a_target_reaches_the_kernels():
+    # (1 + 2^-12)^2 - 1 keeps its 2^-24 only if the product is not rounded first.
+    script = """
+import tf_ops
+x = 1 + 2**-12
+print(tf_ops.embedding_bag([[-1.0], [x]], [0, 1], [1.0, x]).numpy()[0] - 2**-11 == 2**-24)
+"""
+    for target, fused in (("avx2", "True"), ("SSE2", "False")):
+        assert python("-c", script, env={"TF_OPS_SIMD": target}).stdout.strip() == fused
+
+
+def test_an_unknown_target_is_refused():
+    done = python("-c", "import tf_ops", env={"TF_OPS_SIMD": "MMX"}, check=False)
+    assert f"TF_OPS_SIMD = 'MMX' is not one of this machine's targets: {TARGETS[0]}" in done.stderr

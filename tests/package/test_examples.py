@@ -1,0 +1,182 @@
+import gzip
+import itertools
+import re
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from examples import entities, ranking, segmentation
+from tests.support.helpers import ROOT, python, raises, refuses, to_lists
+
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
+
+PERSON = "39, Private, 7, HS-grad, 9, Divorced, ?, Wife, White, Female, 0, 0, 41, Cuba, >50K.\n"
+SENTENCES = '# text = x\n1\t"\tO\t-\t-\n2\t#\tO\n\n# text = y\n1\tnull\tO\t-\t-\n'
+
+
+def score(label, *arguments):
+    return float(re.search(rf"{label} ([\d.]+)", python(*arguments).stdout).group(1))
+
+
+def test_the_defaults_train_export_and_serve(tmp_path):
+    folders = [tmp_path / "ranking", tmp_path / "segmentation"]
+    assert score("AUC", "examples/ranking.py", "--export", folders[0]) > 0.78
+    assert score("word F1", "examples/segmentation.py", "--export", folders[1]) > 75
+    served = python("examples/serve.py", *folders).stdout
+    chess, music, cars = map(int, re.findall(r"(\d+)%", served))
+    assert chess > music > cars
+    assert "-> the function returns a list of names" in served
+
+
+def test_the_brief_benchmark_runs_without_the_peers():
+    table = python("-m", "benchmarks", "--brief", "cross-ints", "greedy").stdout
+    assert re.search(r"cross-ints .*\d.*TensorFlow: .*\n\| greedy +\| [\d.]+ +\| +\|", table)
+
+
+@needs_data
+def test_accuracy_on_adult():
+    files = [DATA / "uci-adult" / f"adult.{part}.gz" for part in ("data", "test")]
+    assert score("Test accuracy", "examples/ranking.py", "--adult", *files) >= 0.85
+
+
+@needs_data
+def test_auc_on_movietweetings():
+    files = [DATA / "movietweetings-100k" / f"{part}.dat.gz" for part in ("ratings", "movies")]
+    assert score("AUC", "examples/ranking.py", "--movietweetings", *files) >= 0.75
+
+
+@needs_data
+def test_word_f1_on_chinese():
+    folder = DATA / "uner-chinese-gsdsimp"
+    files = [folder / f"zh_gsdsimp-ud-{part}.iob2.gz" for part in ("train", "test")]
+    assert score("word F1", "examples/segmentation.py", *files) >= 90
+
+
+@needs_data
+def test_span_f1_on_english():
+    folder = DATA / "uner-english-ewt"
+    files = [folder / f"en_ewt-ud-{part}.iob2.gz" for part in ("train.2022-12-02", "test")]
+    output = python("examples/entities.py", *files).stdout
+    softmax, crf = map(float, re.findall(r"span F1 ([\d.]+)", output))
+    assert crf > max(softmax, 60)
+    assert re.search("With a CRF: .* illegal tag sequences 0\n", output)
+
+
+def test_entities_are_learnt_and_exported(tmp_path):
+    (tmp_path / "words").write_text(
+        "I O\nsaw O\nNew B-LOC\nYork I-LOC\n\nÅsa B-PER\nleft O\n\n" * 600
+    )
+    options = ["--sentence", "I saw New York", "--export", tmp_path / "model"]
+    output = python("examples/entities.py", tmp_path / "words", "--epochs", 2, *options).stdout
+    assert "With a CRF: test span F1 100.00, illegal tag sequences 0" in output
+    assert re.search(r"New York: LOC, (9\d|100)%", output)
+    words = tf.constant([["I", "saw", "New", "York"], ["Åsa", "left", "", ""], [""] * 4])
+    exported = tf.saved_model.load(tmp_path / "model")
+    spans = exported.serve(words)
+    assert to_lists(spans) == [[[2], [0], []], [[4], [1], []], [[b"LOC"], [b"PER"], []]]
+
+
+WAYS_TO_SAVE = {
+    "as it is": lambda text: text,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n",
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "no last line end": lambda text: text.rstrip("\n"),
+    "blank lines": lambda text: "\n" + text.replace("\n\n", "\n\n \n\n") + "\n \n\n",
+    "marked, then blank": lambda text: "\ufeff\n" + text,
+    "trailing spaces": lambda text: text.replace("\n", " \n"),
+}
+
+
+def save(folder, name, text):
+    path = folder / name
+    path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)(text.encode()))
+    return str(path)
+
+
+@pytest.fixture(params=itertools.product(WAYS_TO_SAVE, ["", ".gz"]), ids="".join)
+def saved(request, tmp_path):
+    way, suffix = request.param
+    return lambda name, text: save(tmp_path, name + suffix, WAYS_TO_SAVE[way](text))
+
+
+def test_the_readers_take_files_as_people_save_them(saved):
+    person = ranking.adult(saved("a", PERSON), saved("b", "|1x3 Cross validator\n" + PERSON))
+    for table in (person.train, person.test):
+        assert table[["age", "job", "label"]].values.tolist() == [["35", "?", True]]
+    ratings = saved("ratings", "1::007::8::2\n2::008::7::1\n")
+    movies = ranking.movietweetings(
+        ratings, saved("movies", "007::A (1999)::B|C\n008::D (2000)::\n")
+    )
+    assert movies.train.values.tolist() == [["2", "008", "", "2000", False]]
+    assert movies.test.values.tolist() == [["1", "007", "B|C", "1999", True]]
+    assert segmentation.universal_ner(saved("words", SENTENCES)) == [['"', "#"], ["null"]]
+    assert entities.read(saved("words", SENTENCES)) == [(['"', "#"], ["O", "O"]), (["null"], ["O"])]
+    conll = "-DOCSTART- -X- O\n\n# SYM O\nNew NNP I-LOC\nYork NNP I-LOC\n \n1\tO"
+    assert entities.read(saved("conll", conll)) == [
+        (["#", "New", "York"], ["O", "B-LOC", "I-LOC"]),
+        (["1"], ["O"]),
+    ]
+
+
+def adult(path):
+    return ranking.adult(path, path)
+
+
+def with_ratings(path):
+    return ranking.movietweetings(save(Path(path).parent, "ratings", "1::007::8::2\n"), path)
+
+
+def with_movies(path):
+    return ranking.movietweetings(path, save(Path(path).parent, "movies", "007::A (1999)::B\n"))
+
+
+def test_a_spreadsheet_may_add_empty_cells(tmp_path):
+    padded = save(tmp_path, "padded", PERSON.replace("\n", ",\n") + "," * 15 + "\n")
+    assert adult(padded).train.equals(adult(save(tmp_path, "plain", PERSON)).train)
+
+
+@pytest.mark.filterwarnings("ignore::pandas.errors.ParserWarning")
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (adult, "", "there are no records"),
+        (adult, PERSON.replace(",", ";"), 'expected 15 fields with "," between them'),
+        (adult, PERSON + "about " + PERSON, "record 2: age must be a whole number, but is 'about"),
+        (adult, "0, " + PERSON, "record 1: income must be <=50K or >50K, but is 'Cuba'"),
+        (adult, PERSON.replace(">50K.", "1"), "income must be <=50K or >50K, but is '1'"),
+        (with_movies, "user::movie::rating::time\n", "rating must be a whole number"),
+        (with_movies, "1,007,8,2\n", 'expected 4 fields with "::" between them'),
+        (with_ratings, "", "there are no records"),
+        (with_ratings, "007,A (1999),B\n", 'expected 3 fields with "::" between them'),
+        (with_ratings, "7::A (1999)::B\n", "lists none of the movies in"),
+        (segmentation.universal_ner, "", "found no words"),
+        (segmentation.universal_ner, SENTENCES + "plain text\n", "but found ['plain text', '']"),
+        (entities.read, "", "found no words"),
+        (entities.read, "New B-LOC\nYork E-LOC\n", ":2: expected a word and a BIO tag, found ['Y"),
+        (entities.read, "1\ta\tO\n\n2\tb\tO\n", ":3: expected word 1 of a sentence"),
+        (entities.read, "1\ta\tO\n1\tb\tO\n", ":2: expected word 2 of a sentence"),
+    ],
+)
+def test_the_readers_refuse_other_files_with_the_cause(read, text, message, tmp_path):
+    with raises(SystemExit, message):
+        read(save(tmp_path, "file", text))
+
+
+@pytest.mark.parametrize("read", [adult, with_movies, segmentation.universal_ner, entities.read])
+def test_the_readers_refuse_other_encodings(read, tmp_path):
+    (tmp_path / "file").write_text(PERSON, "utf-16")
+    with raises(UnicodeDecodeError, "'utf-8' codec can't decode"):
+        read(str(tmp_path / "file"))
+
+
+def test_word_f1_counts_exact_spans():
+    assert segmentation.word_f1([["ab", "c"], ["d"]], [["a", "b", "c"], ["d"]]) == 400 / 7
+
+
+def test_a_segmenter_with_nan_weights_raises():
+    tagger, segmenter = segmentation.build_models()
+    tagger.encoder.weights[-1].assign([float("nan")] * 4)
+    with refuses("labels[0, 0] = -1"):
+        segmenter(tf.constant(["itis"]))

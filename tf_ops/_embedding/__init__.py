@@ -1,0 +1,1 @@
+"""Embedding bags, and the tables that they read."""

@@ -1,0 +1,1 @@
+"""What the families need within Keras: symbolic calls, masks and the tagger."""

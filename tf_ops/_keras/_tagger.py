@@ -1,0 +1,221 @@
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_ops._keras import _input_record
+from tf_ops._keras._symbolic import OpLayer
+from tf_ops._keras._targets import padded_tags, step_weights, whole_tags
+from tf_ops._tensors import _arguments
+from tf_ops._tensors._arguments import TensorLike
+from tf_ops.layers._crf import CRF
+from tf_ops.layers._masks import given_or_keras_mask
+
+
+@keras.saving.register_keras_serializable("tf_ops")
+class CRFTagger(OpLayer, keras.Model):
+    """An encoder and a `layers.CRF`, which `fit` trains together. It predicts int32 tags `[B, T]`.
+
+    The loss is the mean over the rows of the negative log-likelihood, so `compile` takes none. In
+    `fit` and `evaluate`, a negative tag hides its step, and sample weights are one for each row.
+
+    >>> import keras
+    >>> tagger = tf_ops.models.CRFTagger(keras.layers.Embedding(9, 2, "zeros"))
+    >>> tagger.compile(keras.optimizers.SGD(1.0))
+    >>> _ = tagger.fit(tf.constant([[3, 4, 5]]), tf.constant([[1, 0, 1]]), verbose=0)
+    >>> tagger.predict(tf.constant([[3, 4, 5]]), verbose=0).tolist()
+    [[1, 0, 1]]
+
+    Args:
+        encoder: A model or layer that gives scores `[B, T, S]` with their Keras mask, or the pair
+            `(scores, mask)`. No projection is added.
+        allowed_transitions: As for `layers.CRF`. That layer is the attribute `crf`.
+    """
+
+    def __init__(
+        self, encoder: keras.layers.Layer, *, allowed_transitions: TensorLike = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = True
+        if not isinstance(encoder, keras.layers.Layer):
+            raise TypeError(f"encoder must be a Keras model or layer, but is {encoder!r}")
+        self.encoder = encoder
+        self.crf = CRF(allowed_transitions=allowed_transitions, dtype=self.dtype_policy, name="crf")
+        if outputs := getattr(encoder, "outputs", None):
+            self.build_from_config({"scores_shape": outputs[0].shape})
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        self._remember(inputs)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def _remember(self, inputs: Any) -> None:
+        if "_first_inputs" not in self.__dict__:  # Through __dict__, Keras does not track it.
+            self.__dict__["_first_inputs"] = _input_record.record(inputs)
+
+    def build(self, input_shape: Any) -> None:
+        """Where no call has shown the inputs' types, takes them for floats, as Keras does."""
+        if not (self.crf.built or "_first_inputs" in self.__dict__):
+            self._build_on(keras.tree.map_shape_structure(tf.TensorSpec, input_shape))
+
+    def _build_on(self, specs: Any) -> None:
+        """Only a call builds the layers within an encoder that has no `build` of its own."""
+        tf.function(lambda inputs: self.call(inputs)).get_concrete_function(specs)
+
+    def encode(self, inputs: Any, training: bool | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """The encoder's scores `[B, T, S]` and mask `[B, T]`, both dense, for `crf`."""
+        self._remember(inputs)
+        scores, mask = self.encoder(inputs, training=training), None
+        if isinstance(scores, list | tuple) and len(scores) == 2:
+            scores, mask = scores
+        if not tf.is_tensor(scores) or scores.shape.rank != 3:
+            found = keras.tree.map_structure(lambda x: x.shape, scores)
+            raise ValueError(
+                "encoder must give scores [batch, steps, states] or the pair (scores, mask), but "
+                f"gave {found}"
+            )
+        mask = given_or_keras_mask(mask, scores)
+        if mask is None:
+            mask = _arguments.with_flat_values(
+                scores, tf.ones(tf.shape(_arguments.flat_values(scores))[:-1], tf.bool)
+            )
+        if isinstance(scores, tf.RaggedTensor):
+            padded = scores.to_tensor()
+            padded._tf_ops_lengths = scores.row_lengths()  # Ragged tags must have the same.
+            return padded, mask.to_tensor()
+        return scores, mask
+
+    def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
+        scores, mask = self.encode(inputs, training)
+        tags = self.crf(scores, mask=mask)
+        # Keras gives the loss only what the model returns, and the encoder should not run twice.
+        tags._tf_ops_encoding = scores, mask
+        return tags
+
+    def _labelled(self, x: Any, y: Any, y_pred: Any, training: bool) -> tuple[tf.Tensor, ...]:
+        """The scores, the gold tags, and the mask of the steps that have both."""
+        if y is None:
+            raise ValueError("a CRFTagger needs tags to fit or evaluate, but y is None")
+        scores, mask = getattr(y_pred, "_tf_ops_encoding", None) or self.encode(x, training)
+        tags = padded_tags("y", y, scores, getattr(scores, "_tf_ops_lengths", None))
+        mask = _arguments.plain_booleans(mask)
+        tags = whole_tags("y", tags, read=mask)
+        return scores, tags, mask & (tags >= 0)
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> tf.Tensor:
+        losses = -self.crf.log_likelihood(*self._labelled(x, y, y_pred, training))
+        if sample_weight is not None:
+            losses *= _row_weights(sample_weight, losses.dtype)
+        loss = tf.nn.compute_average_loss(losses)
+        if self.losses:  # Those of regularizers and of `add_loss`.
+            loss += tf.cast(super().compute_loss(x, y, y_pred, training=training), loss.dtype)
+        return loss
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        if self._has_metrics:
+            scores, tags, mask = self._labelled(x, y, y_pred, training=False)
+            y, y_pred = tf.where(mask, tags, -1), self.crf(scores, mask=mask)
+            if sample_weight is not None:
+                sample_weight = step_weights(sample_weight, tags, tf.float32)
+        return super().compute_metrics(x, y, y_pred, sample_weight)
+
+    def compile(
+        self,
+        optimizer: Any = "rmsprop",
+        loss: None = None,
+        loss_weights: None = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        """As `keras.Model.compile`, without a loss. Metrics get gold and predicted tags."""
+        if loss is not None or loss_weights is not None:
+            raise ValueError(f"a CRFTagger has its own loss; compile it without loss={loss!r}")
+        self._has_metrics = metrics is not None or weighted_metrics is not None
+        both = (keras.tree.map_structure(_for_tags, x) for x in (metrics, weighted_metrics))
+        super().compile(optimizer, None, None, *both, *args, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras restores the optimizer by itself only where `compile` is its own."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built:
+            self.optimizer.build(self.trainable_variables)
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.fit`, without `class_weight`."""
+        return _without_class_weight(super().fit, args, kwargs)
+
+    def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.train_on_batch`, without `class_weight`."""
+        return _without_class_weight(super().train_on_batch, args, kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> np.ndarray:
+        """As `keras.Model.predict`. Batches of different widths are padded with -1."""
+        tags = super().predict(x, *args, **kwargs)
+        return tags.to_tensor(-1).numpy() if isinstance(tags, tf.RaggedTensor) else tags
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **keras.layers.Layer.get_config(self),
+            "encoder": keras.saving.serialize_keras_object(self.encoder),
+            "allowed_transitions": self.crf.get_config()["allowed_transitions"],
+            "crf_trainable": self.crf.trainable,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "CRFTagger":
+        config = dict(config)
+        encoder = keras.saving.deserialize_keras_object(config.pop("encoder"), custom_objects)
+        crf_trainable = config.pop("crf_trainable")
+        tagger = cls(encoder=encoder, **config)
+        tagger.crf.trainable = crf_trainable
+        return tagger
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        if not self.crf.built:
+            return None
+        shape = [None, None, self.crf.transitions.shape[0] - 1]
+        return {"scores_shape": shape, "inputs": self.__dict__.get("_first_inputs")}
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        if inputs := config.get("inputs"):
+            self._build_on(_input_record.specs(keras.saving.deserialize_keras_object(inputs)))
+        if not self.crf.built:
+            self.crf.build(config["scores_shape"])
+        self.built = True
+
+
+def _without_class_weight(train: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Keras would take a row of tags for a one-hot label, and weigh it by its greatest's place."""
+    weights = inspect.signature(train).bind(*args, **kwargs).arguments.get("class_weight")
+    if weights is not None:
+        raise ValueError(
+            f"class_weight = {weights!r} has no meaning for the likelihood of a whole row; give "
+            "sample_weight, with one weight for each row"
+        )
+    return train(*args, **kwargs)
+
+
+def _row_weights(given: TensorLike, dtype: tf.DType) -> tf.Tensor:
+    weights = _arguments.floats("sample_weight", given, dtype)
+    if weights.shape.rank is not None and weights.shape[1:].num_elements() != 1:
+        raise ValueError(
+            f"sample_weight must have one weight for each row, but has shape {weights.shape}; to "
+            "leave a step out, give it a negative tag"
+        )
+    return tf.reshape(weights, [-1])
+
+
+def _for_tags(metric: Any) -> Any:
+    """Keras would take "accuracy" on two matrices for that of one-hot labels."""
+    return keras.metrics.Accuracy(name=metric) if metric in ("accuracy", "acc") else metric

@@ -1,0 +1,108 @@
+"""Refuses, on being imported, an environment in which the package cannot work.
+
+It runs before all else: beside another TensorFlow, the op library would fail with an undefined
+symbol, or load and corrupt memory.
+"""
+
+import json
+import os
+import shlex
+import sys
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+from tf_ops._runtime import _versions
+
+_FOLDER = Path(__file__).parents[1]
+
+
+def _installed_record(name: str) -> str:
+    """A file that the installer left about this very copy of the package, or else ""."""
+    found = metadata.distributions(name="tf_ops", path=[str(_FOLDER.parent)])
+    return next(filter(None, (distribution.read_text(name) for distribution in found)), "")
+
+
+def _install_command(requirement: str, anew: bool = False) -> str:
+    if _installed_record("INSTALLER").strip() == "uv":
+        words, again = ["uv", "pip", "install", "--python", sys.executable], "--reinstall"
+    else:
+        words, again = [sys.executable, "-m", "pip", "install"], "--force-reinstall"
+    # Both installers would otherwise take the wheel that they built last time.
+    flags = [again, "--no-deps", "--no-cache-dir"] if anew else []
+    return shlex.join([*words, *flags, requirement])
+
+
+def _rebuild_command() -> str:
+    if (_FOLDER.parent / "build_support").is_dir():
+        python = shlex.quote(sys.executable)
+        return f"cd {shlex.quote(str(_FOLDER.parent))} && {python} setup.py build_ext --inplace"
+    origin = json.loads(_installed_record("direct_url.json") or "{}")
+    source = origin.get("url", "")
+    if vcs := origin.get("vcs_info"):
+        source = f"{vcs['vcs']}+{source}@{vcs['commit_id']}"
+    elif not source or source.endswith(".whl"):
+        source = "PATH_OF_A_CLONE_OR_SDIST"
+    return _install_command(source, anew=True)
+
+
+def _restore_command(version: str) -> str:
+    # The two distributions share their files, so one must not be installed over the other.
+    name = "tensorflow-cpu" if any(metadata.distributions(name="tensorflow-cpu")) else "tensorflow"
+    return _install_command(f"{name}=={version}")
+
+
+def _version_built_for() -> str:
+    if not (find_spec("tf_ops._build_facts") and (_FOLDER / "_kernels.so").exists()):
+        raise ImportError(
+            f"tf_ops is not built for this Python in {_FOLDER}. In a checkout, run `make build`; "
+            "to use an installed copy, start Python from another folder."
+        )
+    from tf_ops._build_facts import build_info
+
+    return str(build_info()["tensorflow"])
+
+
+def _check_tensorflow(built: str) -> None:
+    if find_spec("tensorflow") is None:
+        raise ImportError(
+            f"tf_ops was built for TensorFlow {built}, but none is installed. Run:\n"
+            f"  {_restore_command(built)}"
+        )
+    from tensorflow import __version__ as installed
+
+    if installed == built:  # Even a patch release does not promise the same C++ interface.
+        return
+    if _versions.supports_tensorflow(installed):
+        advice = f"Rebuild tf_ops:\n  {_rebuild_command()}\nor go back:"
+    else:
+        advice = f"tf_ops supports {_versions.TENSORFLOW_RANGE}, so go back:"
+    raise ImportError(
+        f"tf_ops was built for TensorFlow {built}, but {installed} is installed. {advice}\n"
+        f"  {_restore_command(built)}"
+    )
+
+
+def _check_backend(backend: str) -> None:
+    if backend != "tensorflow":
+        raise ImportError(
+            f"tf_ops needs Keras' TensorFlow backend, but the backend is {backend!r}. "
+            "Set KERAS_BACKEND=tensorflow before Keras or TensorFlow is imported."
+        )
+
+
+def _check_keras() -> None:
+    import keras
+
+    if _versions.minor_release(keras.__version__) < _versions.OLDEST_KERAS:
+        raise ImportError(
+            f"tf_ops needs {_versions.KERAS_REQUIREMENT}, but {keras.__version__} is installed. "
+            f"Run:\n  {_install_command(_versions.KERAS_REQUIREMENT)}"
+        )
+    _check_backend(keras.backend.backend())
+
+
+if "keras" not in sys.modules:  # TensorFlow imports it, and fails if that backend is not installed.
+    _check_backend(os.environ.get("KERAS_BACKEND") or "tensorflow")
+_check_tensorflow(_version_built_for())
+_check_keras()

@@ -1,0 +1,1 @@
+"""Constrained decoders, the CRF and tag schemes."""

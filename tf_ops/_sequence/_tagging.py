@@ -1,0 +1,131 @@
+"""The functions of `tf_ops.tagging`."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops._keras._symbolic import op_function
+from tf_ops._runtime._library import ops
+from tf_ops._tensors import _arguments, _inputs
+from tf_ops._tensors._arguments import TensorLike
+
+tf.no_gradient("TfOpsTagSpans")
+
+# The bits of Role in cc/lib/sequence/spans.h.
+_BEGINS, _CONTINUES, _EXTENDS, _ENDS = 1, 2, 4, 8
+_FIRST_MIDDLE_LAST_SINGLE = (
+    _BEGINS | _EXTENDS,
+    _CONTINUES | _EXTENDS,
+    _CONTINUES | _ENDS,
+    _BEGINS | _ENDS,
+)
+_ROLES = {
+    "BIO": {"B": _BEGINS | _EXTENDS | _ENDS, "I": _CONTINUES | _EXTENDS | _ENDS},
+    "BIOES": dict(zip("BIES", _FIRST_MIDDLE_LAST_SINGLE, strict=True)),
+    "BILOU": dict(zip("BILU", _FIRST_MIDDLE_LAST_SINGLE, strict=True)),
+    "BMES": dict(zip("BMES", _FIRST_MIDDLE_LAST_SINGLE, strict=True)),
+}
+
+
+class Spans(NamedTuple):
+    starts: TensorLike
+    ends: TensorLike
+    types: TensorLike
+
+
+class Scheme:
+    """What each label means."""
+
+    def __init__(self, labels: Iterable[str], scheme: str) -> None:
+        prefixes = _ROLES[_arguments.choice("scheme", scheme, list(_ROLES))]
+        self.labels = _label_names(labels)
+        roles, types = [], []
+        for i, label in enumerate(self.labels):
+            prefix, dash, kind = label.partition("-")
+            if label != "O" and (prefix not in prefixes or (dash and not kind)):
+                raise ValueError(
+                    f"labels[{i}] = {label!r} does not fit the scheme {scheme}: a label is 'O', or "
+                    f"one of {', '.join(prefixes)}, alone or with a type as in 'B-PER'"
+                )
+            roles.append(prefixes.get(prefix, 0))
+            types.append(kind)
+        self.type_names = sorted(set(types))
+        self.roles = np.array(roles, np.int64)
+        self.types = np.array([self.type_names.index(kind) for kind in types], np.int64)
+
+    def find_spans(self, tags: TensorLike, name: str | None = None) -> Spans:
+        """Ragged, with one row for each row of `tags`, and with types as indices of their names."""
+        *parts, splits = ops.tf_ops_tag_spans(
+            *_inputs.rows("tags", tags), self.roles, self.types, name=name
+        )
+        splits = tf.cast(splits, _inputs.splits_type(tags))
+        return Spans(*(_inputs.ragged(part, splits) for part in parts))
+
+
+def _label_names(labels: Iterable[str]) -> list[str]:
+    known = tf.get_static_value(labels) if tf.is_tensor(labels) else labels
+    # A set or a dict does not say which label has which tag.
+    if isinstance(known, Iterable) and not isinstance(known, str | bytes | set | frozenset | dict):
+        names = list(known)
+        if all(isinstance(name, str | bytes) for name in names):
+            return [str(tf.compat.as_text(name)) for name in names]
+    raise TypeError(f"labels must be a list of strings, known while tracing, but is {labels!r}")
+
+
+def allowed_transitions(labels: Iterable[str], scheme: str = "BIO") -> tf.Tensor:
+    """The transitions that keep every span well formed.
+
+    >>> tf_ops.tagging.allowed_transitions(["O", "B-PER", "I-PER"]).numpy().astype(int).tolist()
+    [[1, 1, 0, 1], [1, 1, 1, 1], [1, 1, 1, 1], [1, 1, 0, 0]]
+
+    Args:
+        labels: The name of each of the `S` tags: "O", or a prefix of the scheme, alone or with a
+            type as in "B-PER".
+        scheme: "BIO", "BIOES", "BILOU" or "BMES".
+
+    Returns:
+        Booleans `[S + 1, S + 1]`, indexed `[from, to]`, with the start in the last row and the end
+        in the last column.
+    """
+    meaning = Scheme(labels, scheme)
+    # The start and the end are outside any span, like "O".
+    roles, types = np.append(meaning.roles, 0), np.append(meaning.types, 0)
+
+    def has(role: int) -> np.ndarray:
+        return roles & role != 0
+
+    within_a_span = np.outer(has(_EXTENDS), has(_CONTINUES)) & np.equal.outer(types, types)
+    allowed = within_a_span | np.outer(has(_ENDS) | (roles == 0), ~has(_CONTINUES))
+    allowed[-1, -1] = False
+    return tf.constant(allowed)
+
+
+@op_function
+def spans(
+    tags: TensorLike, labels: Iterable[str], scheme: str = "BIO", *, name: str | None = None
+) -> Spans:
+    """The well-formed spans in each row of tags. Others are dropped, as in seqeval's strict mode.
+
+    >>> found = tf_ops.tagging.spans([[1, 2, 0, 2, 1]], ["O", "B-PER", "I-PER"])
+    >>> found.starts.to_list(), found.ends.to_list(), found.types.to_list()
+    ([[0, 4]], [[2, 5]], [[b'PER', b'PER']])
+
+    Args:
+        tags: Integers `[B, T]`, dense or ragged, or with other leading axes. Negative tags are
+            skipped, but offsets count them.
+        labels: As for `allowed_transitions`.
+        scheme: Likewise.
+        name: A name for the op.
+
+    Returns:
+        Ragged `starts`, exclusive `ends`, and `types` as strings, empty for labels without one.
+    """
+    meaning = Scheme(labels, scheme)
+    tags = _inputs.with_known_rank(_arguments.integers("tags", tags), 2)
+    _arguments.check_layout("tags", tags, "dense", "ragged")
+    starts, ends, types = meaning.find_spans(tags, name)
+    names = tf.gather(tf.constant(meaning.type_names, tf.string), types.values)
+    found = (starts, ends, types.with_values(names))
+    return Spans(*(_inputs.arrange(part, tags, tags.shape.rank - 1) for part in found))

@@ -1,0 +1,1 @@
+"""Arguments, lists and row splits: shared by all families, and knowing none."""

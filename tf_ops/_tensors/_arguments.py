@@ -1,0 +1,181 @@
+"""Checks and converts arguments. Every error names the argument and what was given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops._tensors import _lists
+
+# A dense, ragged or sparse tensor, or anything that converts to one.
+TensorLike = Any
+
+_TENSOR_TYPES = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} = {value!r} is not one of {', '.join(map(repr, choices))}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | int | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, but is {value!r}")
+    return bool(value)
+
+
+def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:
+    is_tensor = not isinstance(value, int) and tf.is_tensor(value)  # The second test is slow.
+    known = tf.get_static_value(value) if is_tensor else value
+    known = known[()] if isinstance(known, np.ndarray) else known
+    if isinstance(known, bool) or not isinstance(known, int | np.integer):
+        raise TypeError(f"{name} must be an integer, but is {value!r}")
+    number = int(known)
+    if not least <= number <= most:
+        raise ValueError(f"{name} = {number} is not in [{least}, {most}]")
+    return number
+
+
+def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> TensorLike:
+    """Converts to a dense, ragged or sparse tensor. Uneven lists become ragged.
+
+    Python lists carry no dtype: empty ones get `like`, and so do numbers if `like` is a float.
+    """
+    if isinstance(value, _TENSOR_TYPES):
+        return value
+    given, value = value, _lists.unpacked(value)
+    untyped = like is not None and not (hasattr(given, "dtype") and hasattr(value, "dtype"))
+    hint = like if like is not None and untyped and like.is_floating else None
+    try:
+        result = _lists.to_tensor(value, hint)
+    except _lists.ERRORS as error:
+        raise TypeError(f"{name} cannot be made a tensor: {error}") from None
+    values = flat_values(result)
+    if untyped and values.shape.num_elements() == 0:
+        return with_flat_values(result, tf.zeros(values.shape, like))
+    return result
+
+
+def with_hidden_axes(given: Any, x: TensorLike, shape: Any) -> TensorLike:
+    """Lists with no values do not show their last axes. If `x` was such, adds those of `shape`."""
+    values = flat_values(x)
+    if not isinstance(given, list | tuple) or values.shape.num_elements() != 0:
+        return x
+    hidden = [size or 0 for size in list(shape or [])[rank_of(x) :]]
+    return with_flat_values(x, tf.zeros(values.shape + hidden, x.dtype))
+
+
+def flat_values(x: TensorLike) -> tf.Tensor:
+    if isinstance(x, tf.RaggedTensor):
+        return x.flat_values
+    return x.values if isinstance(x, tf.SparseTensor) else x
+
+
+def with_flat_values(x: TensorLike, values: tf.Tensor) -> TensorLike:
+    if isinstance(x, tf.SparseTensor):
+        result = x.with_values(values)
+        result.set_shape(x.shape)  # with_values and tf.cast forget it.
+        return result
+    return x.with_flat_values(values) if isinstance(x, tf.RaggedTensor) else values
+
+
+def cast(x: TensorLike, dtype: tf.DType) -> TensorLike:
+    if x.dtype == dtype:
+        return x
+    values = plain_booleans(flat_values(x)) if x.dtype.is_bool else flat_values(x)
+    return with_flat_values(x, tf.cast(values, dtype))
+
+
+def integers(name: str, value: TensorLike) -> TensorLike:
+    """A tensor of int32 or int64."""
+    x = tensor(name, value, tf.int64)
+    if not x.dtype.is_integer:
+        raise TypeError(f"{name} must hold integers, but has dtype {x.dtype.name}")
+    if x.dtype == tf.uint64:
+        return with_flat_values(x, _signed(name, flat_values(x)))
+    return x if x.dtype == tf.int32 else cast(x, tf.int64)
+
+
+def _signed(name: str, values: tf.Tensor) -> tf.Tensor:
+    """A plain cast would make the greatest values negative, which often means padding."""
+    from tf_ops._portable import checks  # That package imports this module.
+
+    result = tf.cast(values, tf.int64)
+    return checks.checked(
+        result,
+        result < 0,
+        lambda i: (f"{name} holds ", checks.flat(values)[i], ", which does not fit in int64"),
+    )
+
+
+def wide_type(dtype: tf.DType) -> tf.DType:
+    """The type in which kernels compute on values of `dtype`."""
+    return tf.float64 if dtype == tf.float64 else tf.float32
+
+
+def floats(name: str, value: TensorLike, dtype: tf.DType | None = None) -> TensorLike:
+    """A tensor of `dtype`, or else of its own wide type. Integers are taken too."""
+    x = tensor(name, value, dtype or tf.float32)
+    if not (x.dtype.is_floating or x.dtype.is_integer):
+        raise TypeError(f"{name} must hold real numbers, but has dtype {x.dtype.name}")
+    return cast(x, dtype or wide_type(x.dtype))
+
+
+def booleans(name: str, value: TensorLike) -> TensorLike:
+    """A tensor of bool. Integers are taken too, as true where they are not zero."""
+    x = tensor(name, value, tf.bool)
+    if not (x.dtype.is_bool or x.dtype.is_integer):
+        raise TypeError(f"{name} must hold booleans, but has dtype {x.dtype.name}")
+    return cast(x, tf.bool)
+
+
+def plain_booleans(x: TensorLike) -> TensorLike:
+    """For stock ops, which count and negate wrongly a true byte other than 1. See `Flag` in C++."""
+    return with_flat_values(x, tf.not_equal(tf.cast(flat_values(x), tf.uint8), 0))
+
+
+def strings(name: str, value: TensorLike) -> TensorLike:
+    x = tensor(name, value, tf.string)
+    if x.dtype != tf.string:
+        raise TypeError(f"{name} must hold strings, but has dtype {x.dtype.name}")
+    return x
+
+
+def layout(x: TensorLike) -> str:
+    if isinstance(x, tf.RaggedTensor):
+        return "ragged"
+    return "sparse" if isinstance(x, tf.SparseTensor) else "dense"
+
+
+def check_layout(name: str, x: TensorLike, *layouts: str) -> None:
+    if layout(x) not in layouts:
+        raise TypeError(f"{name} must be {' or '.join(layouts)}, but is {layout(x)}")
+
+
+def rank_of(x: TensorLike) -> int | None:
+    """`x.shape.rank`. A ragged tensor takes ten times as long to work out its whole shape."""
+    if not isinstance(x, tf.RaggedTensor):
+        return x.shape.rank
+    inner = rank_of(x.values)
+    return None if inner is None else inner + 1
+
+
+def check_rank(name: str, x: TensorLike, *ranks: int) -> None:
+    if rank_of(x) not in (None, *ranks):
+        wanted = " or ".join(map(str, ranks))
+        raise ValueError(f"{name} must have rank {wanted}, but has shape {x.shape}")
+
+
+def check_shape(name: str, x: TensorLike, shape: Any) -> None:
+    if not x.shape.is_compatible_with(shape):
+        raise ValueError(f"{name} must have shape {tf.TensorShape(shape)}, but has shape {x.shape}")
+
+
+def dense(name: str, x: TensorLike, *ranks: int) -> tf.Tensor:
+    """`x` itself, if it is dense and has one of `ranks`; with none given, any rank."""
+    check_layout(name, x, "dense")
+    if ranks:
+        check_rank(name, x, *ranks)
+    return x
