@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._keras._symbolic import op_function
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
@@ -19,7 +18,6 @@ _DEFAULT_SEPARATOR = "_X_"
 _KERNEL_TYPES = frozenset((tf.string, tf.int32, tf.int64))
 
 
-@op_function
 def cross(
     inputs: Sequence[TensorLike], *, separator: TensorLike = "_X_", name: str | None = None
 ) -> tf.RaggedTensor:
@@ -39,7 +37,6 @@ def cross(
     return _inputs.ragged(*_join(_columns(inputs, joined=True), separator, name))
 
 
-@op_function
 def cross_hashed(
     inputs: Sequence[TensorLike],
     num_buckets: int = 0,
@@ -63,7 +60,6 @@ def cross_hashed(
     return _inputs.ragged(*_hash(_columns(inputs), num_buckets, checked_hash_key(hash_key), name))
 
 
-@op_function
 def sparse_cross(
     inputs: Sequence[TensorLike], name: str | None = None, separator: TensorLike = None
 ) -> tf.SparseTensor:
@@ -72,7 +68,6 @@ def sparse_cross(
     return _sparse(*_join(_columns(inputs, dense_last=True, joined=True), separator, name))
 
 
-@op_function
 def sparse_cross_hashed(
     inputs: Sequence[TensorLike],
     num_buckets: int = 0,

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._keras._symbolic import op_function
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
@@ -19,7 +18,6 @@ class Tokens(NamedTuple):
     ends: tf.RaggedTensor
 
 
-@op_function
 def tokenize_from_logits(
     strings: TensorLike,
     logits: TensorLike,
@@ -52,7 +50,6 @@ def tokenize_from_logits(
     return _tokenize(strings, "logits", logits, name=name, **options)
 
 
-@op_function
 def tokenize_from_labels(
     strings: TensorLike,
     labels: TensorLike,
@@ -74,43 +71,6 @@ def tokenize_from_labels(
     return _tokenize(strings, "labels", labels, name=name, **options)
 
 
-class SplitMergeFromLogitsTokenizer(tf.Module):
-    """Takes the place of TF Text's class of this name. See `tokenize_from_logits`."""
-
-    def __init__(self, force_split_at_break_character: TensorLike = True) -> None:
-        super().__init__()
-        self._force_split = force_split_at_break_character
-
-    def tokenize(self, strings: TensorLike, logits: TensorLike) -> tf.RaggedTensor:
-        return self.tokenize_with_offsets(strings, logits).tokens
-
-    def tokenize_with_offsets(self, strings: TensorLike, logits: TensorLike) -> Tokens:
-        return tokenize_from_logits(
-            strings, logits, force_split_at_break_character=self._force_split
-        )
-
-
-class SplitMergeTokenizer(tf.Module):
-    """Takes the place of TF Text's class of this name.
-
-    As there, and unlike in `tokenize_from_labels`, a negative label merges.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def tokenize(
-        self, input: TensorLike, labels: TensorLike, force_split_at_break_character: Any = True
-    ) -> tf.RaggedTensor:
-        return self.tokenize_with_offsets(input, labels, force_split_at_break_character).tokens
-
-    def tokenize_with_offsets(
-        self, input: TensorLike, labels: TensorLike, force_split_at_break_character: Any = True
-    ) -> Tokens:
-        return split_merge_tokenize(input, labels, force_split_at_break_character)
-
-
-@op_function
 def split_merge_tokenize(
     strings: TensorLike, labels: TensorLike, force_split_at_break_character: TensorLike
 ) -> Tokens:

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._keras._symbolic import op_function
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
@@ -41,7 +40,6 @@ class UniquePerRow(NamedTuple):
     counts: tf.RaggedTensor
 
 
-@op_function
 def unique(
     x: TensorLike, out_idx: Any = tf.int32, name: str | None = None, *, axis: int | None = None
 ) -> Unique:
@@ -64,7 +62,6 @@ def unique(
     return Unique(result.values, result.inverse_indices)
 
 
-@op_function
 def unique_with_counts(
     x: TensorLike,
     out_idx: Any = tf.int32,
@@ -85,7 +82,6 @@ def unique_with_counts(
     return UniqueWithCounts(result.values, result.inverse_indices, result.counts)
 
 
-@op_function
 def unique_all(
     x: TensorLike, out_idx: Any = tf.int32, name: str | None = None, *, axis: int | None = None
 ) -> UniqueAll:
@@ -99,7 +95,6 @@ def unique_all(
     return _unique(x, out_idx, name, axis, with_indices=True, with_counts=True)
 
 
-@op_function
 def unique_per_row(x: TensorLike, name: str | None = None) -> UniquePerRow:
     """The distinct values along the last axis of `x`, dense, ragged or sparse, and their counts.
 

@@ -1,6 +1,6 @@
 """The linear-chain conditional random field."""
 
-from tf_ops._sequence._crf import (
+from tf_ops._keras._functions import (
     decode,
     decode_top_k,
     log_likelihood,

@@ -7,14 +7,12 @@ from tf_ops._embedding import _tables
 from tf_ops._embedding._embedding_ops import Bags
 from tf_ops._embedding._grouped_ops import Lookup, pool_group
 from tf_ops._embedding._shard_lookup import with_fetched_rows
-from tf_ops._keras._symbolic import op_function
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
 
 COMBINERS = ("sum", "mean", "sqrtn", "max")
 
 
-@op_function
 def embedding_bag(
     params: TensorLike,
     ids: TensorLike,
@@ -47,7 +45,6 @@ def embedding_bag(
     return pool([Request(table, ids, weights, combiner, padding_id)], name)[0]
 
 
-@op_function
 def grouped_embedding_bag(
     tables: Sequence[TensorLike],
     ids: Sequence[TensorLike],

@@ -14,7 +14,7 @@ from tf_ops._embedding._embedding_ops import Bags
 from tf_ops._embedding._grouped_ops import Lookup, merged, pool_group, table_gradients
 from tf_ops._embedding._shards import Shards
 from tf_ops._embedding._tables import Table
-from tf_ops._runtime import _internals
+from tf_ops._runtime import _library
 from tf_ops._unique import unique
 
 
@@ -35,7 +35,7 @@ def with_fetched_rows(lookups: list[Lookup]) -> list[Lookup]:
             users.setdefault(lookup.table.owner, []).append(i)
     if not users:
         return lookups
-    if _internals.is_compiling():
+    if _library.is_compiling():
         raise ValueError(
             "a table with num_shards above 1 does not compile under XLA, because the number of "
             "rows to fetch depends on the ids; use jit_compile=False"

@@ -5,26 +5,34 @@ import inspect
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._embedding._tables import QuantizedTable
-from tf_ops._runtime import _internals
+from tf_ops._runtime import _internals, _library
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-# `.keras` files store the names of these functions and of the classes below.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {}
-# Those whose results, on dense input, have sizes that XLA can know.
-_COMPILABLE = frozenset(
-    ("embedding_bag", "grouped_embedding_bag", "log_likelihood", "partial_log_likelihood")
-    + ("log_partition", "marginals", "decode", "decode_top_k")
-)
-_NOT_CONSTANT = (keras.KerasTensor, keras.Variable, tf.Variable, QuantizedTable)
+
+class Composite(NamedTuple):
+    """A class of argument that holds tensors, with the attributes that its constructor takes."""
+
+    cls: type
+    tensors: tuple[str, ...]
+    constants: tuple[str, ...]
+
+
+class _Function(NamedTuple):
+    call: Callable[..., Any]
+    compiles: bool
+    composite: Composite | None
+
+
+# `.keras` files store the names of these functions and of the layer classes below.
+_FUNCTIONS: dict[str, _Function] = {}
 
 
 def type_spec(x: keras.KerasTensor) -> tf.TypeSpec:
@@ -68,7 +76,7 @@ class OpLayer(keras.layers.Layer):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.supports_jit and any(map(_is_uneven, keras.tree.flatten((args, kwargs)))):
             self.supports_jit = False
-            if _internals.is_compiling():  # Keras decided before the layer had seen any input.
+            if _library.is_compiling():  # Keras decided before the layer had seen any input.
                 warnings.warn(
                     f"layer {self.name!r} has ragged or sparse input, for which XLA compiles anew "
                     "at nearly every batch; compile the model with jit_compile=False",
@@ -99,14 +107,15 @@ class FunctionCall(OpLayer):
 
     def __init__(self, function: str, constants: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = function in _COMPILABLE
+        self.supports_jit = _FUNCTIONS[function].compiles
         self._function_name = function
         # Inside a partial, Keras does not wrap the constants in its tracking containers.
-        self._function = functools.partial(_FUNCTIONS[function], **constants)
+        self._function = functools.partial(_FUNCTIONS[function].call, **constants)
 
     def call(self, arguments: dict[str, Any]) -> Any:
-        constants = self._function.keywords
-        return self._function(**{k: _joined(x, constants.get(k)) for k, x in arguments.items()})
+        constants, composite = self._function.keywords, _FUNCTIONS[self._function_name].composite
+        joined = {name: _joined(x, constants.get(name), composite) for name, x in arguments.items()}
+        return self._function(**joined)
 
     def get_config(self) -> dict[str, Any]:
         constants = keras.saving.serialize_keras_object(dict(self._function.keywords))
@@ -162,7 +171,9 @@ class VariableArgument(OpLayer):
 _VARIABLE_LAYERS: weakref.WeakValueDictionary[int, VariableArgument] = weakref.WeakValueDictionary()
 
 
-def _variable_layer(variable: keras.Variable | tf.Variable) -> VariableArgument:
+def _variable_layer(variable: keras.Variable | tf.Variable | tf.Tensor) -> VariableArgument:
+    if isinstance(variable, tf.Tensor):  # As a weight it is stored outside the config.
+        variable = tf.Variable(variable, trainable=False)
     layer = _VARIABLE_LAYERS.get(id(variable))
     if layer is None:
         weight = variable
@@ -190,29 +201,31 @@ def _storable(constant: Any) -> Any:
     return constant
 
 
-def _split(value: Any, anchor: keras.KerasTensor) -> tuple[Any, Any]:
+def _split(value: Any, anchor: keras.KerasTensor, composite: Composite | None) -> tuple[Any, Any]:
     """An argument as its symbolic part (None, a tensor or a dict) and its constant part."""
     if isinstance(value, keras.KerasTensor):
         return value, None
     if isinstance(value, keras.Variable | tf.Variable):
         return _variable_layer(value)(anchor), None
-    if isinstance(value, QuantizedTable):
-        data = value.data
-        data = tf.Variable(data, trainable=False) if isinstance(data, tf.Tensor) else data
-        return {"data": _variable_layer(data)(anchor)}, {"dim": value.dim, "bits": value.bits}
-    if isinstance(value, list | tuple) and any(isinstance(x, _NOT_CONSTANT) for x in value):
-        parts, constants = zip(*(_split(x, anchor) for x in value), strict=True)
+    if composite and isinstance(value, composite.cls):
+        tensors = {
+            name: _variable_layer(getattr(value, name))(anchor) for name in composite.tensors
+        }
+        return tensors, {key: getattr(value, key) for key in composite.constants}
+    varying = (keras.KerasTensor, keras.Variable, tf.Variable, composite.cls if composite else ())
+    if isinstance(value, list | tuple) and any(isinstance(x, varying) for x in value):
+        parts, constants = zip(*(_split(x, anchor, composite) for x in value), strict=True)
         return {str(i): x for i, x in enumerate(parts) if x is not None}, list(constants)
     return None, _storable(value)
 
 
-def _joined(symbolic: Any, constant: Any) -> Any:
+def _joined(symbolic: Any, constant: Any, composite: Composite | None) -> Any:
     """Undoes `_split`."""
     if not isinstance(symbolic, dict):
         return constant if symbolic is None else symbolic
-    if isinstance(constant, dict):
-        return QuantizedTable(**symbolic, **constant)
-    return [_joined(symbolic.get(str(i)), x) for i, x in enumerate(constant)]
+    if composite and isinstance(constant, dict):
+        return composite.cls(**symbolic, **constant)
+    return [_joined(symbolic.get(str(i)), x, composite) for i, x in enumerate(constant)]
 
 
 def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
@@ -222,7 +235,7 @@ def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
     anchor = next(x for x in keras.tree.flatten(arguments) if isinstance(x, keras.KerasTensor))
     inputs, constants = {}, {}
     for name, value in arguments.items():
-        symbolic, constant = _split(value, anchor)
+        symbolic, constant = _split(value, anchor, _FUNCTIONS[function].composite)
         if symbolic is not None:
             inputs[name] = symbolic
         if symbolic is None or constant is not None:
@@ -230,8 +243,19 @@ def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
     return FunctionCall(function, constants, name=layer_name)(inputs)
 
 
-def op_function(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """Marks a public function: it takes symbolic tensors, and AutoGraph leaves it alone."""
+def op_function(
+    function: Callable[_Parameters, _Result],
+    *,
+    compiles: bool = False,
+    composite: Composite | None = None,
+) -> Callable[_Parameters, _Result]:
+    """Wraps a function so that it takes symbolic tensors, and so that AutoGraph leaves it alone.
+
+    Args:
+        function: A function of tensors. Saved models find it by its `__name__`.
+        compiles: Whether its results, on dense input, have sizes that XLA can know.
+        composite: A class that its arguments may have, other than tensors, variables and lists.
+    """
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -240,5 +264,7 @@ def op_function(function: Callable[_Parameters, _Result]) -> Callable[_Parameter
             return _call_symbolically(function.__name__, signature.bind(*args, **kwargs).arguments)
         return function(*args, **kwargs)
 
-    _FUNCTIONS[function.__name__] = tf.autograph.experimental.do_not_convert(wrapper)
-    return _FUNCTIONS[function.__name__]
+    wrapper.__module__ = "tf_ops._keras._functions"  # Pickle looks for the wrapper there.
+    wrapped = tf.autograph.experimental.do_not_convert(wrapper)
+    _FUNCTIONS[function.__name__] = _Function(wrapped, compiles, composite)
+    return wrapped

@@ -10,7 +10,7 @@ from tf_ops._portable import tables
 from tf_ops._portable.checks import checked, shape_of
 from tf_ops._portable.rows import Rows
 from tf_ops._portable.updates import runs_of, sum_rows
-from tf_ops._runtime._internals import is_compiling
+from tf_ops._runtime._library import is_compiling
 from tf_ops._tensors._arguments import wide_type
 
 

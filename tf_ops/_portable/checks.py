@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._runtime._internals import is_compiling
+from tf_ops._runtime._library import is_compiling
 
 
 def text(*parts: Any) -> tf.Tensor:

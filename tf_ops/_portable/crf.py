@@ -9,7 +9,7 @@ from tf_ops._portable.batch import Steps, Transitions, bounded, check_weights, o
 from tf_ops._portable.checks import checked, flat, shape_of, text, with_shape
 from tf_ops._portable.decoders import Decoder
 from tf_ops._portable.limits import limited
-from tf_ops._runtime._internals import is_compiling
+from tf_ops._runtime._library import is_compiling
 
 # Sums over paths are taken in log space and in float64, where they need no rescaling. This stands
 # for -infinity in them, which would make gradients NaN.

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tf_ops._build_facts import limits
 from tf_ops._portable.checks import checked
-from tf_ops._runtime._internals import is_compiling
+from tf_ops._runtime._library import is_compiling
 
 
 def limited(x: tf.Tensor, variable: str, before: list[Any], size: Any, after: str) -> tf.Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._portable.checks import checked, flat, shape_of, with_shape
-from tf_ops._runtime import _internals
+from tf_ops._runtime import _internals, _library
 
 
 def runs_of(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -36,7 +36,7 @@ def sum_rows(
     with tf.control_dependencies([gradient]):  # The optimizer waits for the ids before it writes.
         order, run = runs_of(inside)
     last = tf.maximum(tf.reduce_max(run), -1)
-    count = tf.size(given) if _internals.is_compiling() else last + 1
+    count = tf.size(given) if _library.is_compiling() else last + 1
     rows = tf.math.unsorted_segment_max(tf.gather(inside, order), run, count)
     rows = tf.gather(rows, tf.minimum(tf.range(count), last))
     sums = tf.math.unsorted_segment_sum(tf.gather(gradient, order), run, count)
@@ -56,7 +56,7 @@ def update_rows(
     rule: str,
     seed: int,
 ) -> None:
-    if _internals.is_compiling():  # The spare places repeat the last row's update.
+    if _library.is_compiling():  # The spare places repeat the last row's update.
         last = tf.reduce_sum(tf.cast(_is_new(ids), tf.int32)) - 1
         gradient = tf.gather(gradient, tf.minimum(tf.range(tf.size(ids)), last))
     stored, *state = (

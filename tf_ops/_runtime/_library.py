@@ -9,9 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops import _portable
 from tf_ops._runtime import _internals
-from tf_ops._tensors import _arguments
 
 _PATH = Path(__file__).parents[1] / "_kernels.so"
 if not _PATH.exists():
@@ -21,6 +19,8 @@ if not _PATH.exists():
     )
 
 _kernels = tf.load_op_library(str(_PATH))
+
+_TWINS: dict[str, Callable[..., Any]] = {}
 
 _asked_for_portable = contextvars.ContextVar("portable", default=False)
 
@@ -55,36 +55,27 @@ def _implementation() -> str | None:
 _internals.keep_traces_apart_by(_implementation)
 
 
-def _for_stock_ops(argument: Any) -> Any:
-    if isinstance(argument, list):
-        return list(map(_for_stock_ops, argument))
-    is_bool = isinstance(argument, tf.Tensor) and argument.dtype.is_bool
-    return _arguments.plain_booleans(argument) if is_bool else argument
+def is_compiling() -> bool:
+    """Whether ops are being traced for XLA."""
+    return _implementation() == "compiled"
 
 
-def _called_like_an_op(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
-        with tf.name_scope(name or function.__name__):
-            kwargs = {key: _for_stock_ops(x) for key, x in kwargs.items()}
-            return function(*map(_for_stock_ops, args), **kwargs)
-
-    return tf.autograph.experimental.do_not_convert(call)
-
-
-_STOCK = {f"tf_ops_{x}": _called_like_an_op(getattr(_portable, x)) for x in _portable.__all__}
+def register_twin(name: str, twin: Callable[..., Any]) -> None:
+    """Makes `twin`, which is written in stock ops, the stand-in for the kernel `name`."""
+    _TWINS[name] = twin
 
 
 class _Ops:
     """The ops by name. Only a kernel's gradient asks for one that has no stock counterpart."""
 
     def __getattr__(self, name: str) -> Any:
-        if _implementation() and name in _STOCK:
-            return _STOCK[name]
+        if _implementation() and name in _TWINS:
+            return _TWINS[name]
         return getattr(_kernels, name)
 
     def on(self, variable: tf.Variable) -> Any:
         """The ops that can write `variable`. The kernels reach host memory only."""
-        return self if _internals.is_on_host(variable) else types.SimpleNamespace(**_STOCK)
+        return self if _internals.is_on_host(variable) else types.SimpleNamespace(**_TWINS)
 
 
 ops = _Ops()

@@ -76,6 +76,7 @@ def crf_binary_score(
     return crf_sequence_score(zeros, tags, sequence_lengths, transitions)
 
 
+@tf.autograph.experimental.do_not_convert
 def crf_log_norm(
     inputs: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike
 ) -> tf.Tensor:
@@ -95,6 +96,7 @@ def crf_multitag_sequence_score(
     return crf_log_norm(filtered, sequence_lengths, transition_params)
 
 
+@tf.autograph.experimental.do_not_convert
 def crf_log_likelihood(
     inputs: TensorLike,
     tag_indices: TensorLike,
@@ -113,6 +115,7 @@ def crf_log_likelihood(
     return tf.cast(likelihood, inputs.dtype), tf.cast(transition_params, inputs.dtype)
 
 
+@tf.autograph.experimental.do_not_convert
 def crf_decode(
     potentials: TensorLike, transition_params: TensorLike, sequence_length: TensorLike
 ) -> tuple[tf.Tensor, tf.Tensor]:

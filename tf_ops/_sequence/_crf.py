@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._keras._symbolic import op_function
 from tf_ops._runtime._library import ops
 from tf_ops._sequence._crf_ops import checked_inputs, score_of_tags
 from tf_ops._tensors import _arguments
@@ -16,7 +15,6 @@ class Decoded(NamedTuple):
     score: tf.Tensor
 
 
-@op_function
 def log_likelihood(
     scores: TensorLike,
     tags: TensorLike,
@@ -57,7 +55,6 @@ def log_likelihood(
     return score_of_tags(scores, inputs, tags, normalize=True, name=name)
 
 
-@op_function
 def partial_log_likelihood(
     scores: TensorLike,
     allowed_tags: TensorLike,
@@ -85,7 +82,6 @@ def partial_log_likelihood(
     return ops.tf_ops_crf_score(*inputs, [], normalize=True, name=name)
 
 
-@op_function
 def log_partition(
     scores: TensorLike,
     transitions: TensorLike,
@@ -109,7 +105,6 @@ def log_partition(
     return ops.tf_ops_crf_score(*inputs, [], normalize=False, name=name)
 
 
-@op_function
 def marginals(
     scores: TensorLike,
     transitions: TensorLike,
@@ -136,7 +131,6 @@ def marginals(
     return _arguments.cast(result, given.dtype) if given.dtype.is_floating else result
 
 
-@op_function
 def decode(
     scores: TensorLike,
     transitions: TensorLike,
@@ -163,7 +157,6 @@ def decode(
     return Decoded(_arguments.with_flat_values(scores, tags), score)
 
 
-@op_function
 def decode_top_k(
     scores: TensorLike,
     transitions: TensorLike,

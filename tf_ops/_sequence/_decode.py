@@ -4,7 +4,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._keras._symbolic import op_function
 from tf_ops._runtime._library import ops
 from tf_ops._sequence import _sequences
 from tf_ops._tensors import _arguments, _inputs
@@ -13,7 +12,6 @@ from tf_ops._tensors._arguments import TensorLike
 tf.no_gradient("TfOpsConstrainedDecode")
 
 
-@op_function
 def viterbi_constrained_sequence(
     scores: TensorLike,
     sequence_length: TensorLike = None,
@@ -52,7 +50,6 @@ def viterbi_constrained_sequence(
     return _paths("viterbi", scores, sequence_length, matrices, flags, name)
 
 
-@op_function
 def greedy_constrained_sequence(
     scores: TensorLike,
     sequence_length: TensorLike = None,

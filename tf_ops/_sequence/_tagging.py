@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._keras._symbolic import op_function
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
@@ -102,7 +101,6 @@ def allowed_transitions(labels: Iterable[str], scheme: str = "BIO") -> tf.Tensor
     return tf.constant(allowed)
 
 
-@op_function
 def spans(
     tags: TensorLike, labels: Iterable[str], scheme: str = "BIO", *, name: str | None = None
 ) -> Spans:

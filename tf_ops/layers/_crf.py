@@ -3,8 +3,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._keras import _functions
 from tf_ops._keras._symbolic import OpLayer
-from tf_ops._sequence import _crf, _sequences
+from tf_ops._sequence import _sequences
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
 from tf_ops.layers._masks import given_or_keras_mask
@@ -68,7 +69,7 @@ class CRF(OpLayer):
     ) -> TensorLike:
         if _marginals:  # Functional models store this argument's name.
             return self.marginals(scores, mask)
-        return _crf.decode(scores, **self._arguments_for(scores, mask)).tags
+        return _functions.decode(scores, **self._arguments_for(scores, mask)).tags
 
     def log_likelihood(
         self, scores: TensorLike, tags: TensorLike, mask: TensorLike = None
@@ -79,13 +80,13 @@ class CRF(OpLayer):
                 "scores is symbolic, but log_likelihood is a loss and no part of a functional "
                 "model; use models.CRFTagger, or call it in a layer's call or a training step"
             )
-        return _crf.log_likelihood(scores, tags, **self._arguments_for(scores, mask))
+        return _functions.log_likelihood(scores, tags, **self._arguments_for(scores, mask))
 
     def marginals(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
         """`crf.marginals` under the layer's transitions."""
         if isinstance(scores, keras.KerasTensor):  # So that the model holds this very layer.
             return self(scores, _marginals=True, **({} if mask is None else {"mask": mask}))
-        return _crf.marginals(scores, **self._arguments_for(scores, mask))
+        return _functions.marginals(scores, **self._arguments_for(scores, mask))
 
     def _arguments_for(self, scores: TensorLike, mask: TensorLike) -> dict[str, Any]:
         if not self.built:

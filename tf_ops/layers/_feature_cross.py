@@ -4,7 +4,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops._cross import checked_hash_key, cross_hashed
+from tf_ops._cross import checked_hash_key
+from tf_ops._keras._functions import cross_hashed
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike

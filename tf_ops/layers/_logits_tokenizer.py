@@ -3,10 +3,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._keras._functions import tokenize_from_logits
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
-from tf_ops._tokenize import Tokens, tokenize_from_logits
+from tf_ops._tokenize import Tokens
 
 
 @keras.saving.register_keras_serializable("tf_ops")

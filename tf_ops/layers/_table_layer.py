@@ -7,10 +7,10 @@ import keras
 import tensorflow as tf
 
 from tf_ops._embedding import _tables
-from tf_ops._embedding._functions import embedding_bag
 from tf_ops._embedding._shard_lookup import ShardedTable
 from tf_ops._embedding._shard_values import shard_initializer
 from tf_ops._embedding._shards import Shards, even_bounds
+from tf_ops._keras._functions import embedding_bag
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments

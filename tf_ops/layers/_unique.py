@@ -1,8 +1,9 @@
 import keras
 
+from tf_ops._keras._functions import unique_per_row
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._tensors._arguments import TensorLike
-from tf_ops._unique import UniquePerRow, unique_per_row
+from tf_ops._unique import UniquePerRow
 from tf_ops.layers._masks import without_masked
 
 
