@@ -16,16 +16,15 @@ ERRORS = (
     ValueError,
     OverflowError,
     RecursionError,
-    NotImplementedError,  # NumPy was given a symbolic tensor.
+    NotImplementedError,  # NumPy raises it for a symbolic tensor.
     tf.errors.InvalidArgumentError,
 )
 
-_LISTS = list | tuple
-_NUMPY = np.ndarray | np.generic
-# Kinds of NumPy dtype. The arrays of objects that `unpacked` leaves hold strings.
+_LISTS, _STRINGS, _NUMPY = list | tuple, str | bytes, np.ndarray | np.generic
+# These are kinds of NumPy dtype. "O" is text, since `unpacked` leaves no other array of objects.
 _TEXT, _WHOLE, _REAL = set("SUO"), set("biu"), set("biuf")
 _KINDS = {bool: "b", int: "i", float: "f", str: "U", bytes: "S"}
-_MOST_AXES = 254
+_MOST_AXES = 254  # TensorFlow aborts the process on a tensor with more.
 
 
 def unpacked(value: Any) -> Any:
@@ -33,47 +32,73 @@ def unpacked(value: Any) -> Any:
     array = np.asarray(value) if hasattr(value, "to_numpy") else value
     if not isinstance(array, np.ndarray) or array.dtype != object:
         return array
-    is_text = all(issubclass(x, str | bytes) for x in set(map(type, array.flat)))
+    is_text = all(issubclass(x, _STRINGS) for x in set(map(type, array.flat)))
     return array if is_text else array.tolist()
 
 
 def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
     """Uneven rows become ragged. Numbers take the float type `hint`, if there is one."""
-    if not isinstance(value, np.ndarray) and _is_too_deep(value):  # TensorFlow would abort.
-        raise ValueError(f"it is nested more than {_MOST_AXES} deep")
+    if isinstance(value, np.ndarray):
+        return _even_or_ragged(value, hint)
+    scalars, others, is_packed = _contents(value)
     if not isinstance(value, _LISTS):
         return _even_or_ragged(value, hint)
-    items = tf.nest.flatten(value)
-    one_of_each = dict(zip(map(type, items), items, strict=True))
-    arrays = []
-    if others := [x for kind, x in one_of_each.items() if kind not in _KINDS]:
-        if tensors := list(filter(tf.is_tensor, others)):
-            return _from_tensors(value, hint, tensors[0].dtype)
-        items = list(map(unpacked, items))
-        value = tf.nest.pack_sequence_as(value, items)
-        if any(isinstance(x, list) for x in items):
-            return to_tensor(value, hint)
-        arrays = [x for x in items if isinstance(x, _NUMPY)]
+    if is_packed:
+        return to_tensor(tf.nest.map_structure(unpacked, value), hint)
+    tensor = next((x for x in others if not isinstance(x, _NUMPY) and tf.is_tensor(x)), None)
+    if tensor is not None:
+        return _from_tensors(value, hint, tensor.dtype)
 
+    arrays = [x for x in others if isinstance(x, _NUMPY)]
     filled = [x for x in arrays if x.size]  # An empty array is float64 by default.
-    kinds = {x.dtype.kind for x in filled} | {_KINDS[x] for x in one_of_each if x in _KINDS}
+    kinds = {x.dtype.kind for x in filled} | {_KINDS[x] for x in scalars}
     if kinds & _TEXT and kinds & _REAL:
         raise TypeError("it holds both strings and numbers")
-    all_numpy = len(arrays) == len(items) > 0
+    all_numpy = not scalars and len(arrays) == len(others) > 0
     result = _even_or_ragged(value, hint or _overlooked_type(filled, all_numpy), all_numpy)
     if kinds and kinds <= _WHOLE and hint is None and result.dtype.is_floating:
         raise TypeError("its integers have no common type; give an array of int64 or of uint64")
     return result
 
 
+def _contents(value: Any) -> tuple[set[type], list[Any], bool]:
+    """The types of Python's own values in `value`, its other items, and whether any is packed.
+
+    It reads a level at a time, which is faster than `tf.nest`, and refuses too many axes.
+    """
+    scalars, others, is_packed = set(), [], False
+    level, room = [value], _MOST_AXES
+    while not (types := set(map(type, level))) <= _KINDS.keys():
+        scalars |= types & _KINDS.keys()
+        distinct = dict(zip(map(id, level), level, strict=True))  # A list may hold itself twice.
+        level = []
+        for x in distinct.values():
+            axes = 1
+            if isinstance(x, _LISTS):
+                level += x
+            elif (inner := unpacked(x)) is not x:
+                level.append(inner)
+                is_packed = True
+            elif hasattr(x, "shape") or isinstance(x, _STRINGS) or not hasattr(x, "__getitem__"):
+                others += [] if type(x) in _KINDS else [x]
+                axes = len(getattr(x, "shape", None) or ())
+            else:  # TensorFlow takes the depth of an outermost sequence from its first item.
+                items = x.items() if isinstance(x, Mapping) else x
+                level += islice(items, 1 if x is value else len(x))
+            if axes > room:
+                raise ValueError(f"it is nested more than {_MOST_AXES} deep")
+        room -= 1
+    return scalars | types, others, is_packed
+
+
 def _overlooked_type(arrays: list[Any], all_numpy: bool) -> tf.DType | None:
-    """A type that the values need, and that TensorFlow does not always choose."""
+    """The type that listed arrays need, where TensorFlow might choose one that loses values."""
     dtypes = {x.dtype for x in arrays}
     for widest in (np.float64, np.float32):
         if np.dtype(widest) in dtypes:
             return tf.as_dtype(widest)
     is_huge = dtypes == {np.dtype(np.uint64)} and any(x.max() > tf.int64.max for x in arrays)
-    return tf.uint64 if is_huge and all_numpy else None  # A Python -1 would wrap.
+    return tf.uint64 if is_huge and all_numpy else None  # A Python -1 beside them would wrap.
 
 
 def _even_or_ragged(
@@ -91,7 +116,7 @@ def _even_or_ragged(
 
 
 def _stacked(arrays: Any) -> Any:
-    """TensorFlow takes lists of arrays only eagerly. It makes int32 of all integers that fit."""
+    """Stacks arrays as TensorFlow does, but only eagerly: integers that fit become int32."""
     array = np.array(arrays)
     if array.dtype.kind in "iu" and np.array_equal(narrow := array.astype(np.int32), array):
         return narrow
@@ -118,30 +143,6 @@ def _even(value: Any, hint: tf.DType | None) -> tf.Tensor:
     if is_empty and not _has_shape(value, result.shape.as_list()):
         raise ValueError("its rows are uneven")
     return result
-
-
-def _is_too_deep(value: Any) -> bool:
-    """TensorFlow may convert any item of a list alone. Other sequences nest as their first item."""
-    level, room = [value], _MOST_AXES
-    while set(map(type, level)) - _KINDS.keys():
-        distinct = dict(zip(map(id, level), level, strict=True))  # A list may hold itself twice.
-        level = []
-        for x in distinct.values():
-            axes = 1
-            if isinstance(x, _LISTS):
-                level += x
-            elif (inner := unpacked(x)) is not x:
-                level.append(inner)
-            elif hasattr(x, "shape"):
-                axes = len(x.shape or ())
-            elif hasattr(x, "__getitem__") and not isinstance(x, str | bytes):
-                level += x.items() if isinstance(x, Mapping) else islice(x, 1)
-            else:
-                axes = 0
-            if axes > room:
-                return True
-        room -= 1
-    return False
 
 
 def _has_shape(value: Any, shape: list[int]) -> bool:
