@@ -7,8 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._runtime._library import ops
-from tf_ops._tensors import _arguments, _inputs
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments, _inputs
 
 tf.no_gradient("TfOpsCross")
 tf.no_gradient("TfOpsCrossHashed")

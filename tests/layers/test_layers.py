@@ -68,7 +68,7 @@ def test_masked_entries_are_left_out():
 
 def test_float_ids_work_while_they_are_exact():
     assert to_lists(keras.Sequential([bag_layer()])(np.array([[1, 2]]))) == [[[6, 8]]]
-    with refuses("ids must be whole numbers"):
+    with refuses("ids[0, 0] = 1.5 is not a whole number"):
         bag_layer()(tf.constant([[1.5]]))
     with raises(TypeError, "ids of dtype float16 cannot tell 5000 rows apart"):
         layers.EmbeddingBag(5000, 1)(keras.Input((2,), dtype="float16"))

@@ -5,13 +5,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._keras._targets import padded_tags, step_weights, whole_tags
-from tf_ops._portable.rows import Rows
-from tf_ops._portable.spans import span_lengths
+from tf_ops._keras._targets import checked_tags, padded_tags, step_weights
+from tf_ops._portable._sequence._spans import span_lengths
+from tf_ops._portable._tensors._rows import Rows
 from tf_ops._runtime import _internals
 from tf_ops._sequence._tagging import Scheme
-from tf_ops._tensors import _arguments, _inputs
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments, _inputs
 
 _NAN_TAG = -2  # For a step with a NaN score. Padding is -1.
 
@@ -61,9 +60,9 @@ class SpanF1(keras.metrics.Metric):
         predicted = padded_tags("y_pred", predicted)
         gold = padded_tags("y_true", y_true, predicted, lengths)
         shown = True if mask is None else padded_tags("mask", mask, like=gold) > 0
-        gold = whole_tags("y_true", gold, read=shown)
+        gold = checked_tags("y_true", gold, read=shown)
         kept = (gold >= 0) & shown
-        predicted = whole_tags("y_pred", predicted, read=kept)
+        predicted = checked_tags("y_pred", predicted, read=kept)
 
         # Keras turns XLA on without asking metrics, so no size here depends on the tags.
         (length, kind), (other_length, other_kind) = (

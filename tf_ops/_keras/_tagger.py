@@ -7,12 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._keras import _input_record
+from tf_ops._keras._crf_layer import CRF
+from tf_ops._keras._masks import given_or_keras_mask
 from tf_ops._keras._symbolic import OpLayer
-from tf_ops._keras._targets import padded_tags, step_weights, whole_tags
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
-from tf_ops.layers._crf import CRF
-from tf_ops.layers._masks import given_or_keras_mask
+from tf_ops._keras._targets import checked_tags, padded_tags, step_weights
+from tf_ops._tensors import TensorLike, _arguments
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -101,7 +100,7 @@ class CRFTagger(OpLayer, keras.Model):
         scores, mask = getattr(y_pred, "_tf_ops_encoding", None) or self.encode(x, training)
         tags = padded_tags("y", y, scores, getattr(scores, "_tf_ops_lengths", None))
         mask = _arguments.plain_booleans(mask)
-        tags = whole_tags("y", tags, read=mask)
+        tags = checked_tags("y", tags, read=mask)
         return scores, tags, mask & (tags >= 0)
 
     def compute_loss(

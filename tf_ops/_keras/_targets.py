@@ -1,12 +1,8 @@
 """Tags and sample weights, in the forms in which Keras hands them to losses and metrics."""
 
-from typing import Any
-
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, coordinates, flat, shape_of
-from tf_ops._tensors import _arguments, _inputs
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments, _inputs
 
 
 def padded_tags(
@@ -40,18 +36,11 @@ def padded_tags(
     return _inputs.match(message + "shape", tf.shape(tags, tf.int64), shape, tags)
 
 
-def whole_tags(name: str, tags: tf.Tensor, read: TensorLike) -> tf.Tensor:
-    """`padded_tags` as int64. A plain cast would make NaN negative, and so hide its step."""
-    if not tags.dtype.is_floating:
-        return tags
-    whole = tf.cast(tags, tf.int64)
-    is_whole = tf.cast(whole, tags.dtype) == tags
-    bad = ~is_whole & ((tags > -1) | tf.math.is_nan(tags)) & read
-
-    def describe(i: tf.Tensor) -> tuple[Any, ...]:
-        return name, coordinates(i, shape_of(tags)), " = ", flat(tags)[i], " is not a whole number"
-
-    return checked(tf.where(is_whole, whole, -1), bad, describe, bad)
+def checked_tags(name: str, tags: tf.Tensor, read: TensorLike) -> tf.Tensor:
+    """`padded_tags` as int64. Any float up to -1 hides its step, but NaN must not."""
+    if tags.dtype.is_floating:
+        read = ((tags > -1) | tf.math.is_nan(tags)) & read
+    return _arguments.whole_numbers(name, tags, read)
 
 
 def step_weights(given: TensorLike, tags: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._keras._functions import split_merge_tokenize, tokenize_from_logits
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike
 from tf_ops._tokenize import Tokens
 
 

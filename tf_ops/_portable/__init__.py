@@ -1,7 +1,7 @@
 """The ops of cc/ops in stock TensorFlow ops, under the same names and with the same arguments.
 
-`_library.ops` chooses between the two. Gradients come from TensorFlow's own differentiation, so
-most of the ops that serve gradients have no counterpart here.
+Importing this package hands each such twin to the runtime, which chooses between it and its kernel.
+Gradients come from TensorFlow's own differentiation, so most gradient ops have no twin.
 
 Whatever may run under XLA (pooling, updates, dense sequences and `span_lengths`) has no tensor
 whose size depends on the values of another.
@@ -10,45 +10,47 @@ Never negate a comparison of floats: the graph optimizer turns `~(a < b)` into `
 false for NaN.
 """
 
-from tf_ops._portable.bags import (
-    embedding_bag,
-    embedding_bag_grad,
-    grouped_embedding_bag,
-    grouped_embedding_bag_grad,
-)
-from tf_ops._portable.crf import crf_decode, crf_marginals, crf_score
-from tf_ops._portable.crosses import cross, cross_hashed
-from tf_ops._portable.decoders import constrained_decode
-from tf_ops._portable.distinct import unique, unique_per_row
-from tf_ops._portable.layout import match_layout, row_splits_to_sparse, sparse_to_row_splits
-from tf_ops._portable.spans import tag_spans
-from tf_ops._portable.tables import quantize_table
-from tf_ops._portable.tokens import tokenize_from_labels, tokenize_from_logits
-from tf_ops._portable.updates import sum_rows, update_rows
+from collections.abc import Callable
+from typing import Any
 
-resource_embedding_bag = embedding_bag
+import tensorflow as tf
 
-__all__ = [
-    "constrained_decode",
-    "crf_decode",
-    "crf_marginals",
-    "crf_score",
-    "cross",
-    "cross_hashed",
-    "embedding_bag",
-    "embedding_bag_grad",
-    "grouped_embedding_bag",
-    "grouped_embedding_bag_grad",
-    "match_layout",
-    "quantize_table",
-    "resource_embedding_bag",
-    "row_splits_to_sparse",
-    "sparse_to_row_splits",
-    "sum_rows",
-    "tag_spans",
-    "tokenize_from_labels",
-    "tokenize_from_logits",
-    "unique",
-    "unique_per_row",
-    "update_rows",
-]
+from tf_ops._portable import _cross, _tokenize, _unique
+from tf_ops._portable._embedding import _bags, _tables, _updates
+from tf_ops._portable._sequence import _crf, _decoders, _spans
+from tf_ops._portable._tensors import _layout
+from tf_ops._runtime import _library
+from tf_ops._tensors import _arguments
+
+
+def _for_stock_ops(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return list(map(_for_stock_ops, argument))
+    is_bool = isinstance(argument, tf.Tensor) and argument.dtype.is_bool
+    return _arguments.plain_booleans(argument) if is_bool else argument
+
+
+def _called_like_an_op(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        with tf.name_scope(name or function.__name__):
+            kwargs = {key: _for_stock_ops(x) for key, x in kwargs.items()}
+            return function(*map(_for_stock_ops, args), **kwargs)
+
+    return tf.autograph.experimental.do_not_convert(call)
+
+
+def _register(*twins: Callable[..., Any]) -> None:
+    for twin in twins:
+        _library.register_twin(f"tf_ops_{twin.__name__}", _called_like_an_op(twin))
+
+
+_register(_layout.match_layout, _layout.row_splits_to_sparse, _layout.sparse_to_row_splits)
+_register(_bags.embedding_bag, _bags.embedding_bag_grad, _tables.quantize_table)
+_register(_bags.grouped_embedding_bag, _bags.grouped_embedding_bag_grad)
+_library.register_twin("tf_ops_resource_embedding_bag", _called_like_an_op(_bags.embedding_bag))
+_register(_updates.sum_rows, _updates.update_rows)
+_register(_crf.crf_decode, _crf.crf_marginals, _crf.crf_score)
+_register(_decoders.constrained_decode, _spans.tag_spans)
+_register(_cross.cross, _cross.cross_hashed)
+_register(_unique.unique, _unique.unique_per_row)
+_register(_tokenize.tokenize_from_labels, _tokenize.tokenize_from_logits)

@@ -10,8 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._sequence import _crf, _crf_ops
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments
 
 
 def _whole(name: str, given: TensorLike) -> tf.Tensor:

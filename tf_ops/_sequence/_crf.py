@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from tf_ops._runtime._library import ops
 from tf_ops._sequence._crf_ops import checked_inputs, score_of_tags
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments
 
 
 class Decoded(NamedTuple):

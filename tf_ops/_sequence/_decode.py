@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from tf_ops._runtime._library import ops
 from tf_ops._sequence import _sequences
-from tf_ops._tensors import _arguments, _inputs
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments, _inputs
 
 tf.no_gradient("TfOpsConstrainedDecode")
 

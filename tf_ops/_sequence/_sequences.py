@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._tensors import _arguments, _inputs
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments, _inputs
 
 # By how much a matrix may exceed the number of states, for each value of `start_and_end`.
 _EXTRA_STATES = {"yes": (1,), "no": (0,), "by_shape": (0, 1)}

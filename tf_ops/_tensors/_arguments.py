@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._tensors import _lists
-
-# A dense, ragged or sparse tensor, or anything that converts to one.
-TensorLike = Any
+from tf_ops._tensors import TensorLike, _lists
+from tf_ops._tensors._checks import checked, coordinates, flat, shape_of
 
 _TENSOR_TYPES = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
 
@@ -93,21 +91,33 @@ def integers(name: str, value: TensorLike) -> TensorLike:
     x = tensor(name, value, tf.int64)
     if not x.dtype.is_integer:
         raise TypeError(f"{name} must hold integers, but has dtype {x.dtype.name}")
-    if x.dtype == tf.uint64:
-        return with_flat_values(x, _signed(name, flat_values(x)))
-    return x if x.dtype == tf.int32 else cast(x, tf.int64)
+    if x.dtype != tf.uint64:
+        return x if x.dtype == tf.int32 else cast(x, tf.int64)
+    # A plain cast would make the greatest values negative, which often means padding.
+    values, reason = flat_values(x), ", which does not fit in int64"
+    signed = tf.cast(values, tf.int64)
+    signed = checked(signed, signed < 0, lambda i: (name, " holds ", flat(values)[i], reason))
+    return with_flat_values(x, signed)
 
 
-def _signed(name: str, values: tf.Tensor) -> tf.Tensor:
-    """A plain cast would make the greatest values negative, which often means padding."""
-    from tf_ops._portable import checks  # That package imports this module.
+def whole_numbers(name: str, x: TensorLike, read: TensorLike = True) -> TensorLike:
+    """Floats as int64. Other types stay as they are.
 
-    result = tf.cast(values, tf.int64)
-    return checks.checked(
-        result,
-        result < 0,
-        lambda i: (f"{name} holds ", checks.flat(values)[i], ", which does not fit in int64"),
-    )
+    A float that is not whole raises where `read` is true, and becomes -1 elsewhere.
+    """
+    if not x.dtype.is_floating:
+        return x
+    values = flat_values(x)
+    name += {"dense": "", "ragged": ".flat_values", "sparse": ".values"}[layout(x)]
+    whole = tf.cast(values, tf.int64)
+    is_whole = tf.cast(whole, values.dtype) == values
+    bad = ~is_whole & read
+
+    def describe(i: tf.Tensor) -> tuple[Any, ...]:
+        index = coordinates(i, shape_of(values))
+        return name, index, " = ", flat(values)[i], " is not a whole number"
+
+    return with_flat_values(x, checked(tf.where(is_whole, whole, -1), bad, describe, bad))
 
 
 def wide_type(dtype: tf.DType) -> tf.DType:

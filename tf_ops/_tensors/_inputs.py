@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_ops._runtime._library import ops
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike, flat_values, rank_of, with_flat_values
+from tf_ops._tensors import TensorLike, _arguments
+from tf_ops._tensors._arguments import flat_values, rank_of, with_flat_values
 
 for _op in ("TfOpsSparseToRowSplits", "TfOpsRowSplitsToSparse", "TfOpsMatchLayout"):
     tf.no_gradient(_op)

@@ -99,15 +99,7 @@ class EmbeddingBag(TableLayer):
                 'declare them with keras.Input(..., dtype="int64"), without which Keras makes '
                 "the input of a Sequential model float"
             )
-        values = _arguments.flat_values(ids)
-        whole = tf.cast(values, tf.int64)
-        check = tf.debugging.assert_equal(
-            values, tf.cast(whole, values.dtype), "ids must be whole numbers"
-        )
-        with tf.control_dependencies([check]):
-            # XLA skips the check, and gives NaN for an id that is in no table.
-            whole = tf.where(values == tf.cast(whole, values.dtype), whole, tf.int64.max)
-            return _arguments.with_flat_values(ids, whole)
+        return _arguments.whole_numbers("ids", ids)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         """For a sequence of bags, hides the steps whose bags are all padding."""

@@ -6,10 +6,9 @@ import tensorflow as tf
 
 from tf_ops._cross import checked_hash_key
 from tf_ops._keras._functions import cross_hashed
+from tf_ops._keras._masks import without_masked
 from tf_ops._keras._symbolic import OpLayer
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
-from tf_ops.layers._masks import without_masked
+from tf_ops._tensors import TensorLike, _arguments
 
 
 @keras.saving.register_keras_serializable("tf_ops")

@@ -5,8 +5,7 @@ import tensorflow as tf
 
 from tf_ops._keras._functions import tokenize_from_logits
 from tf_ops._keras._symbolic import OpLayer
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments
 from tf_ops._tokenize import Tokens
 
 

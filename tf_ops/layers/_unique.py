@@ -1,10 +1,10 @@
 import keras
 
 from tf_ops._keras._functions import unique_per_row
+from tf_ops._keras._masks import without_masked
 from tf_ops._keras._symbolic import OpLayer
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike
 from tf_ops._unique import UniquePerRow
-from tf_ops.layers._masks import without_masked
 
 
 @keras.saving.register_keras_serializable("tf_ops")

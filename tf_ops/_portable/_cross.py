@@ -4,10 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, flat, shape_of
-from tf_ops._portable.layout import row_splits_to_sparse
-from tf_ops._portable.limits import limited
-from tf_ops._portable.rows import Rows
+from tf_ops._portable._tensors._layout import row_splits_to_sparse
+from tf_ops._portable._tensors._rows import Rows
+from tf_ops._tensors._checks import checked, flat, limited, shape_of
 
 
 def cross(separator: Any, **columns: Any) -> tuple[tf.Tensor, tf.Tensor]:

@@ -2,9 +2,8 @@
 
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, flat, shape_of, with_shape
-from tf_ops._portable.limits import with_few_empty_rows
-from tf_ops._portable.rows import Rows
+from tf_ops._portable._tensors._rows import Rows
+from tf_ops._tensors._checks import checked, flat, shape_of, with_few_empty_rows, with_shape
 
 # For each float type, the integer type of its size and the bits of its infinity.
 _FLOAT_BITS = {

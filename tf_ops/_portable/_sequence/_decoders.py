@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._portable.batch import (
+from tf_ops._portable._sequence._batch import (
     Steps,
     Transitions,
     bounded,
@@ -16,7 +16,7 @@ from tf_ops._portable.batch import (
     optional_matrix,
     swapped,
 )
-from tf_ops._portable.checks import checked, flat
+from tf_ops._tensors._checks import checked, flat
 
 _CENTRING_INTERVAL = 8
 

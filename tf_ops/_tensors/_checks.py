@@ -1,4 +1,4 @@
-"""Raises the kernels' errors from stock ops. XLA cannot raise, so there a result is spoiled."""
+"""Checks the contents of tensors in stock ops. XLA cannot raise, so there a result is spoiled."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._build_facts import limits
 from tf_ops._runtime._library import is_compiling
 
 
@@ -64,26 +65,22 @@ def checked(
         with tf.control_dependencies([tf.raw_ops.Assert(condition=~failed, data=[message()])]):
             return [~failed]
 
-    # This runs once or never. tf.vectorized_map would run a tf.cond's branch on no examples too.
+    # A loop stands in for tf.cond, whose failing branch tf.vectorized_map would always run.
     with tf.control_dependencies(tf.while_loop(lambda x: x, fail, [failed], parallel_iterations=1)):
         return tf.identity(x)
 
 
 def _spoiled(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
-    """Floats, and their gradients, become NaN. Integers become ids or tags that nothing accepts."""
+    """Floats, and their gradients, become NaN. Integers become too great to be an index."""
     if x.dtype.is_floating:
         return x * tf.where(where, tf.constant(math.nan, x.dtype), 1)
     return tf.where(where, tf.constant(x.dtype.max, x.dtype), x) if x.dtype.is_integer else x
 
 
 def differs(shape: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_any(tf.not_equal(*(_with_rank(x) for x in (shape, other))))
-
-
-def _with_rank(shape: tf.Tensor) -> tf.Tensor:
-    """Shapes of any two ranks, in vectors of one length."""
-    most_axes = 32
-    return tf.pad(shape, [[0, most_axes - tf.size(shape)]], constant_values=-1)
+    """Whether two shapes differ. Padding to 32 axes lets their ranks differ too."""
+    a, b = (tf.pad(x, [[0, 32 - tf.size(x)]], constant_values=-1) for x in (shape, other))
+    return tf.reduce_any(tf.not_equal(a, b))
 
 
 def with_shape(name: str, x: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
@@ -96,3 +93,25 @@ def with_shape(name: str, x: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
         differs(shape_of(x), shape),
         lambda _: (name, " must have shape ", shape, ", but has shape ", flat(shape_of(x))),
     )
+
+
+def limited(x: tf.Tensor, variable: str, before: list[Any], size: Any, after: str) -> tf.Tensor:
+    """`x`, once `size` is seen to be within a limit of cc/base/limits.h.
+
+    A graph keeps the limit that was in force when it was traced.
+    """
+    if is_compiling():  # XLA fixes every size before it reads any input.
+        return x
+    size, most = tf.cast(size, tf.float64), limits[variable]
+    advice = f"to raise it, set {variable} in the environment before tf_ops loads, and trace again"
+
+    def describe(_: tf.Tensor) -> list[Any]:
+        written = tf.as_string(size, shortest=True, precision=16)
+        return [*before, " ", written, f" {after}, more than the limit of {most}; {advice}"]
+
+    return checked(x, size > most, describe)
+
+
+def with_few_empty_rows(x: tf.Tensor, name: str, count: tf.Tensor) -> tf.Tensor:
+    before = [f"the shape of {name} claims"]
+    return limited(x, "TF_OPS_MAX_EMPTY_ROWS", before, count, "rows without values")

@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable import tables
-from tf_ops._portable.checks import checked, shape_of
-from tf_ops._portable.rows import Rows
-from tf_ops._portable.updates import runs_of, sum_rows
+from tf_ops._portable._embedding import _tables
+from tf_ops._portable._embedding._updates import runs_of, sum_rows
+from tf_ops._portable._tensors._rows import Rows
 from tf_ops._runtime._library import is_compiling
 from tf_ops._tensors._arguments import wide_type
+from tf_ops._tensors._checks import checked, shape_of
 
 
 def embedding_bag(
@@ -22,7 +22,7 @@ def embedding_bag(
     dtype: tf.DType | None = None,
     **attributes: Any,
 ) -> tf.Tensor:
-    bags = _single(tables.table_shape(params), ids, row_splits, weights, **attributes)
+    bags = _single(_tables.table_shape(params), ids, row_splits, weights, **attributes)
     dtype = dtype or params.dtype
     return bags.pool(_read(params, [bags], dtype)[0], dtype)
 
@@ -30,7 +30,7 @@ def embedding_bag(
 def grouped_embedding_bag(
     params: list[tf.Tensor], dtypes: list[tf.DType], bits: list[int], dims: list[int], **group: Any
 ) -> list[tf.Tensor]:
-    all_bags = _group(list(map(tables.table_shape, params)), **group)
+    all_bags = _group(list(map(_tables.table_shape, params)), **group)
     by_table: dict[int, list[int]] = {}
     for i, table in enumerate(params):
         by_table.setdefault(id(table), []).append(i)
@@ -39,7 +39,7 @@ def grouped_embedding_bag(
         first = uses[0]
         found = _read(params[first], [all_bags[i] for i in uses], dtypes[first], bits[first])
         for i, vectors in zip(uses, found, strict=True):
-            vectors = tables.unpack(vectors, bits[i], dims[i]) if bits[i] else vectors
+            vectors = _tables.unpack(vectors, bits[i], dims[i]) if bits[i] else vectors
             pooled[i] = all_bags[i].pool(vectors, dtypes[i])
     return [pooled[i] for i in range(len(params))]
 
@@ -195,7 +195,7 @@ class _Bags:
 def _read(table: tf.Tensor, uses: list[_Bags], dtype: tf.DType, bits: int = 0) -> list[tf.Tensor]:
     """For each use of a table, a row for each id: packed, or in the type of the arithmetic."""
     ids = tf.concat([bags.ids for bags in uses], 0)
-    vectors = tables.gather(table, ids, tf.uint8 if bits else dtype)
+    vectors = _tables.gather(table, ids, tf.uint8 if bits else dtype)
     if not bits:
         vectors = tf.cast(tf.ensure_shape(vectors, [None, None]), wide_type(dtype))
         vectors = _with_summed_gradient(vectors, ids) if is_compiling() else vectors

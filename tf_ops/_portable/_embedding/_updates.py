@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, flat, shape_of, with_shape
 from tf_ops._runtime import _internals, _library
+from tf_ops._tensors._checks import checked, flat, shape_of, with_shape
 
 
 def runs_of(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

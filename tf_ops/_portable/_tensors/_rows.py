@@ -5,8 +5,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, coordinates, flat, shape_of, text, with_shape
-from tf_ops._portable.limits import with_few_empty_rows
+from tf_ops._tensors._checks import (
+    checked,
+    coordinates,
+    flat,
+    shape_of,
+    text,
+    with_few_empty_rows,
+    with_shape,
+)
 
 _REDUCTIONS = {
     "sum": (tf.reduce_sum, tf.math.unsorted_segment_sum),

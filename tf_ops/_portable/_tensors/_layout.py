@@ -4,9 +4,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, coordinates, differs, flat, shape_of, text
-from tf_ops._portable.limits import with_few_empty_rows
-from tf_ops._portable.rows import row_ids, splits_of
+from tf_ops._portable._tensors._rows import row_ids, splits_of
+from tf_ops._tensors._checks import (
+    checked,
+    coordinates,
+    differs,
+    flat,
+    shape_of,
+    text,
+    with_few_empty_rows,
+)
 
 
 def sparse_to_row_splits(indices: tf.Tensor, dense_shape: tf.Tensor, argument: str) -> tf.Tensor:

@@ -5,11 +5,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable.batch import Steps, Transitions, bounded, check_weights, optional_matrix
-from tf_ops._portable.checks import checked, flat, shape_of, text, with_shape
-from tf_ops._portable.decoders import Decoder
-from tf_ops._portable.limits import limited
+from tf_ops._portable._sequence._batch import (
+    Steps,
+    Transitions,
+    bounded,
+    check_weights,
+    optional_matrix,
+)
+from tf_ops._portable._sequence._decoders import Decoder
 from tf_ops._runtime._library import is_compiling
+from tf_ops._tensors._checks import checked, flat, limited, shape_of, text, with_shape
 
 # Sums over paths are taken in log space and in float64, where they need no rescaling. This stands
 # for -infinity in them, which would make gradients NaN.

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, differs, flat, shape_of
-from tf_ops._portable.rows import Rows, row_ids, splits_of
+from tf_ops._portable._tensors._rows import Rows, row_ids, splits_of
+from tf_ops._tensors._checks import checked, differs, flat, shape_of
 
 _WHITE_SPACE = [*range(0x09, 0x0E), 0x20, 0x85, 0xA0, 0x1680, *range(0x2000, 0x200B)]
 _WHITE_SPACE += [0x2028, 0x2029, 0x202F, 0x205F, 0x3000]

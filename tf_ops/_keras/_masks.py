@@ -3,8 +3,7 @@
 import tensorflow as tf
 
 from tf_ops._runtime import _internals
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
+from tf_ops._tensors import TensorLike, _arguments
 
 
 def without_masked(x: TensorLike) -> TensorLike:

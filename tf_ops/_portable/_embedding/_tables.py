@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, shape_of, text
 from tf_ops._runtime import _internals
 from tf_ops._tensors._arguments import wide_type
+from tf_ops._tensors._checks import checked, shape_of, text
 
 
 def table_shape(table: tf.Tensor) -> tf.Tensor:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, flat
-from tf_ops._portable.rows import Rows
+from tf_ops._portable._tensors._rows import Rows
+from tf_ops._tensors._checks import checked, flat
 
 _BEGINS, _CONTINUES, _EXTENDS, _ENDS = 1, 2, 4, 8
 

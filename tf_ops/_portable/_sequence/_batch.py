@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._portable.checks import checked, coordinates, differs, flat, shape_of, text
-from tf_ops._portable.limits import limited
-from tf_ops._portable.rows import Rows
+from tf_ops._portable._tensors._rows import Rows
+from tf_ops._tensors._checks import checked, coordinates, differs, flat, limited, shape_of, text
 
 
 class Steps:

@@ -4,11 +4,10 @@ import keras
 import tensorflow as tf
 
 from tf_ops._keras import _functions
+from tf_ops._keras._masks import given_or_keras_mask
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._sequence import _sequences
-from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
-from tf_ops.layers._masks import given_or_keras_mask
+from tf_ops._tensors import TensorLike, _arguments
 
 
 @keras.saving.register_keras_serializable("tf_ops")

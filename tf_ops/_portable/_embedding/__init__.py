@@ -1,0 +1,1 @@
+"""The embedding ops in stock TensorFlow: bags, packed tables and row updates."""

@@ -1,0 +1,1 @@
+"""The sequence ops in stock TensorFlow: decoders, the CRF and spans."""
