@@ -10,7 +10,7 @@
 #include "cc/kernels/tables.h"
 #include "cc/lib/embedding/bags.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 // What the attributes say of one tensor of ids.
 struct Lookup {
@@ -156,6 +156,6 @@ class BagKernel : public Kernel {
   }
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_KERNELS_BAG_KERNEL_H_

@@ -9,7 +9,7 @@
 #include "cc/kernels/kernel.h"
 #include "cc/lib/sequence/batch.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 inline Shape StepsOf(const Tensor& scores) {
   Shape steps = ShapeOf(scores);
@@ -107,6 +107,6 @@ Status ViewBatch(const Call& call, const Tensor* weights_tensor, const Conventio
   return {};
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_KERNELS_BATCHES_H_

@@ -7,7 +7,7 @@
 #include "cc/kernels/string_writer.h"
 #include "tensorflow/core/platform/fingerprint.h"
 
-namespace tf_ops {
+namespace tf_ops::cross {
 namespace {
 
 class CrossKernel : public Kernel {
@@ -113,4 +113,4 @@ TF_OPS_REGISTER_KERNEL("TfOpsCross", CrossJoined);
 TF_OPS_REGISTER_KERNEL("TfOpsCrossHashed", CrossHashed);
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::cross

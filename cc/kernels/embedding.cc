@@ -7,7 +7,7 @@
 #include "cc/lib/embedding/transpose.h"
 #include "cc/lib/embedding/winners.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 namespace {
 
 // The shape of an array with `dim` numbers for each bag.
@@ -147,4 +147,4 @@ TF_OPS_REGISTER_KERNEL("TfOpsEmbeddingBagGrad", EmbeddingBagGrad);
 TF_OPS_REGISTER_KERNEL("TfOpsGroupedEmbeddingBagGrad", EmbeddingBagGrad);
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding

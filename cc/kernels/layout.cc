@@ -2,7 +2,7 @@
 #include "cc/kernels/kernel.h"
 #include "cc/lib/layout/sparse.h"
 
-namespace tf_ops {
+namespace tf_ops::layout {
 namespace {
 
 class SparseToRowSplits final : public Kernel {
@@ -87,4 +87,4 @@ TF_OPS_REGISTER_KERNEL("TfOpsRowSplitsToSparse", RowSplitsToSparse);
 TF_OPS_REGISTER_KERNEL("TfOpsMatchLayout", MatchLayout);
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::layout

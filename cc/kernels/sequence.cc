@@ -5,7 +5,7 @@
 #include "cc/lib/sequence/spans.h"
 #include "cc/lib/sequence/top_paths.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 template <class T>
@@ -216,4 +216,4 @@ TF_OPS_REGISTER_KERNEL("TfOpsCrfDecode", BestPaths);
 TF_OPS_REGISTER_KERNEL("TfOpsTagSpans", TagSpans);
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

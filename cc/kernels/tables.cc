@@ -8,7 +8,7 @@
 #include "cc/lib/embedding/transpose.h"
 #include "cc/lib/embedding/update.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 namespace {
 
 class Quantize final : public Kernel {
@@ -192,4 +192,4 @@ TF_OPS_REGISTER_KERNEL("TfOpsSumRows", SumRows);
 TF_OPS_REGISTER_KERNEL("TfOpsUpdateRows", Update);
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding

@@ -5,7 +5,7 @@
 #include "cc/kernels/kernel.h"
 #include "cc/lib/embedding/bags.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 using tensorflow::DataType;
 
@@ -48,6 +48,6 @@ inline Status ViewQuantized(const Tensor& params, DataType result, int bits, int
   return CheckShape("params", params, {table->rows, table->row_bytes()});
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_KERNELS_TABLES_H_

@@ -3,7 +3,7 @@
 #include "cc/kernels/kernel.h"
 #include "cc/kernels/string_writer.h"
 
-namespace tf_ops {
+namespace tf_ops::tokenize {
 namespace {
 
 class TokenizeKernel : public Kernel {
@@ -95,4 +95,4 @@ TF_OPS_REGISTER_KERNEL("TfOpsTokenizeFromLogits", TokenizeFromLogits);
 TF_OPS_REGISTER_KERNEL("TfOpsTokenizeFromLabels", TokenizeFromLabels);
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::tokenize

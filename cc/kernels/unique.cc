@@ -7,7 +7,7 @@
 #include "cc/kernels/kernel.h"
 #include "cc/kernels/string_writer.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 namespace {
 
 // Each element of `x` as an item. Booleans are copied to `flags`, where all that are true are 1.
@@ -140,4 +140,4 @@ TF_OPS_REGISTER_KERNEL("TfOpsUnique", UniqueKernel);
 TF_OPS_REGISTER_KERNEL("TfOpsUniquePerRow", UniquePerRowKernel);
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::unique

@@ -9,7 +9,7 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::simd::HWY_NAMESPACE {
 namespace math {
 
 template <class T>
@@ -95,7 +95,7 @@ HWY_INLINE hn::Vec<D> Log(D d, hn::Vec<D> x) {
   return hn::MulAdd(n, hn::Set(d, C::kLn2High), hn::Add(hn::Add(s, s), small));
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_SIMD_MATH_INL_H_

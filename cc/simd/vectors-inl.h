@@ -12,7 +12,7 @@
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -83,7 +83,7 @@ HWY_INLINE void ForEachVector(int64_t size, const F& f) {
   for (; i < size; ++i) f(hn::CappedTag<T, 1>(), i);
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_SIMD_VECTORS_INL_H_

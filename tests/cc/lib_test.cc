@@ -24,7 +24,7 @@ void ModulusEqualsTheOperator() {
     const uint64_t divisor = std::max<uint64_t>(1, random_bits() >> (1 + i % 63));
     const uint64_t multiple = UINT64_MAX / divisor * divisor;
     for (uint64_t x : {uint64_t{0}, random_bits(), divisor, multiple - 1, multiple, UINT64_MAX}) {
-      EXPECT(Modulus(divisor)(x) == x % divisor);
+      EXPECT(cross::Modulus(divisor)(x) == x % divisor);
     }
   }
 }
@@ -116,11 +116,11 @@ void TransposeSortsIdsOfAnyWidth() {
   for (int bits : {1, 11, 12, 33, 62}) {
     std::vector<int64_t> ids(200'000);
     for (int64_t& id : ids) id = static_cast<int64_t>(random_bits() >> (64 - bits)) - 1;
-    Bags bags;
+    embedding::Bags bags;
     bags.ids = Integers(ids.data(), ids.size());
     bags.padding_id = -1;
     EXPECT(Rows::Dense("ids", {50'000}, 4, &bags.rows).ok());
-    Transpose transpose;
+    embedding::Transpose transpose;
     EXPECT(TransposeBags(bags, (int64_t{1} << bits) - 1, &transpose, TestWorkers(7)).ok());
 
     std::vector<std::pair<int64_t, int64_t>> expected, uses;

@@ -8,7 +8,7 @@
 #include "cc/lib/sequence/top_paths.h"
 #include "tests/cc/testing.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 constexpr int64_t kRows = 19;
@@ -122,11 +122,11 @@ void ThreadsShareALargeBatchWithoutChangingABit() {
 }
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 int main() {
-  using namespace tf_ops;
-  return RunTests({NoPathBeatsADecodedOne<float>, NoPathBeatsADecodedOne<double>,
+  using namespace tf_ops::sequence;
+  return tf_ops::RunTests({NoPathBeatsADecodedOne<float>, NoPathBeatsADecodedOne<double>,
                    TheCrfSumsOverEveryPath<float>, TheCrfSumsOverEveryPath<double>,
                    ThreadsShareALargeBatchWithoutChangingABit});
 }

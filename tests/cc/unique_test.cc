@@ -12,7 +12,7 @@
 #include "cc/lib/unique/hashing.h"
 #include "tests/cc/testing.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 namespace {
 
 void UniqueIsTheSameOnManyThreads() {
@@ -122,11 +122,11 @@ void StringsThatShareAHashTakeLinearTime() {
 }
 
 }  // namespace
-}  // namespace tf_ops
+}  // namespace tf_ops::unique
 
 int main() {
-  using namespace tf_ops;
-  return RunTests({UniqueIsTheSameOnManyThreads, ACollisionBringsNewKeys,
+  using namespace tf_ops::unique;
+  return tf_ops::RunTests({UniqueIsTheSameOnManyThreads, ACollisionBringsNewKeys,
                    ItemsThatDifferInOneByteAreToldApart, ARowTooLongForItsCountsIsRefusedUnread,
                    KeysThatShareASlotTakeLinearTime, StringsThatShareAHashTakeLinearTime});
 }

@@ -19,6 +19,10 @@
 namespace tf_ops {
 namespace {
 
+using namespace cross;
+using namespace embedding;
+using namespace tokenize;
+
 constexpr int64_t kWidths[] = {1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 85, 163};
 constexpr int64_t kRows = 19, kLength = 5;
 const TestWorkers workers(3);

@@ -3,7 +3,7 @@
 #include "cc/base/limits.h"
 #include "cc/lib/cross/cross.h"
 
-namespace tf_ops {
+namespace tf_ops::cross {
 namespace {
 
 double CrossesOf(const Columns& columns, int64_t row) {
@@ -39,4 +39,4 @@ Status CountCrosses(const Columns& columns, Buffer<int64_t>* splits, const Worke
   return most_crosses.Refuse("inputs have", asked, "crosses");
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross

@@ -14,7 +14,7 @@
 #include "cc/base/string_writer.h"
 #include "cc/base/views.h"
 
-namespace tf_ops {
+namespace tf_ops::cross {
 
 // Holds `strings` if that is set, and `integers` otherwise.
 struct Column {
@@ -46,6 +46,6 @@ double JoinedBytes(const Columns& columns, const Rows& crosses, std::string_view
 void JoinCrosses(const Columns& columns, const Rows& crosses, std::string_view separator,
                  StringWriter out, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross
 
 #endif  // TF_OPS_LIB_CROSS_CROSS_H_

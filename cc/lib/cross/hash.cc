@@ -13,8 +13,10 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::cross::HWY_NAMESPACE {
 namespace {
+
+using namespace simd::HWY_NAMESPACE;
 
 // The chains of this many crosses stay in L1.
 constexpr int64_t kBatch = 1024;
@@ -76,11 +78,11 @@ void HashRange(const Columns& columns, const Values& values, const Rows& crosses
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::cross::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::cross {
 
 HWY_EXPORT(HashRange);
 
@@ -100,5 +102,5 @@ void HashCrosses(const Columns& columns, const Rows& crosses, const CrossHash& h
   });
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross
 #endif  // HWY_ONCE

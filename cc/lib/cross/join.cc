@@ -7,7 +7,7 @@
 #include "cc/lib/cross/cross.h"
 #include "cc/lib/cross/walk.h"
 
-namespace tf_ops {
+namespace tf_ops::cross {
 namespace {
 
 constexpr int kLongestInteger = 20;  // -9223372036854775808
@@ -150,4 +150,4 @@ void JoinCrosses(const Columns& columns, const Rows& crosses, std::string_view s
   });
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross

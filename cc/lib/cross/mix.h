@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace tf_ops {
+namespace tf_ops::cross {
 
 inline constexpr uint64_t kMixMultiplier = 0xc6a4a7935bd1e995;
 
@@ -17,6 +17,6 @@ inline uint64_t Premix(uint64_t value) {
 
 inline uint64_t Mix(uint64_t x) { return XorShift(XorShift(x * kMixMultiplier) * kMixMultiplier); }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross
 
 #endif  // TF_OPS_LIB_CROSS_MIX_H_

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace tf_ops {
+namespace tf_ops::cross {
 
 // x % divisor by two multiplications (Barrett reduction). Requires 0 < divisor < 2^63.
 class Modulus {
@@ -23,6 +23,6 @@ class Modulus {
   uint64_t inverse_;
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross
 
 #endif  // TF_OPS_LIB_CROSS_MODULUS_H_

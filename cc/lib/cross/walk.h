@@ -8,7 +8,7 @@
 
 #include "cc/lib/cross/cross.h"
 
-namespace tf_ops {
+namespace tf_ops::cross {
 
 // The values of all columns, numbered one column after another.
 class Values {
@@ -83,6 +83,6 @@ void ForEachBox(const Columns& columns, const Values& values, const Rows& crosse
   }
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross
 
 #endif  // TF_OPS_LIB_CROSS_WALK_H_

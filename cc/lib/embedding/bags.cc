@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 Status CheckIds(const Bags& bags, int64_t table_rows) {
   for (int64_t i = 0; i < bags.ids.size(); ++i) {
@@ -24,4 +24,4 @@ Status ParallelForBags(const Table& table, const Bags& bags, const Workers& work
   return ok ? Status() : CheckIds(bags, table.rows);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding

@@ -13,7 +13,7 @@
 #include "cc/base/status.h"
 #include "cc/base/views.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 enum class Combiner { kSum, kMean, kSqrtN, kMax };
 
@@ -84,6 +84,6 @@ double Divisor(const Bags& bags, int64_t bag) {
   return squares ? std::sqrt(total) : total;
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_LIB_EMBEDDING_BAGS_H_

@@ -12,7 +12,7 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::embedding::HWY_NAMESPACE {
 namespace {
 
 bool DotRange(const Table& table, const Bags& bags, const void* gradient, int64_t begin,
@@ -33,11 +33,11 @@ bool DotRange(const Table& table, const Bags& bags, const void* gradient, int64_
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::embedding::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 HWY_EXPORT(DotRange);
 
@@ -48,5 +48,5 @@ Status DotWithBags(const Table& table, const Bags& bags, const void* gradient, v
   });
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 #endif  // HWY_ONCE

@@ -4,7 +4,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/embedding/bags.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 // The gradient of a weighted sum for its weights:
 //
@@ -14,6 +14,6 @@ namespace tf_ops {
 Status DotWithBags(const Table& table, const Bags& bags, const void* gradient, void* out,
                    const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_LIB_EMBEDDING_DOTS_H_

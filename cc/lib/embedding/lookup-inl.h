@@ -12,7 +12,9 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::embedding::HWY_NAMESPACE {
+
+using namespace simd::HWY_NAMESPACE;
 
 constexpr size_t kCacheLine = 64;
 
@@ -69,7 +71,7 @@ HWY_INLINE bool ForEachRow(const Table& table, const Bags& bags, int64_t bag, co
   return true;
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::embedding::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_EMBEDDING_LOOKUP_INL_H_

@@ -13,7 +13,7 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::embedding::HWY_NAMESPACE {
 namespace {
 
 // A tile is the run of columns whose sums stay in registers for a whole bag.
@@ -207,11 +207,11 @@ bool PoolRange(const Table& table, const Bags& bags, int64_t begin, int64_t end,
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::embedding::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 HWY_EXPORT(PoolRange);
 
@@ -222,5 +222,5 @@ Status PoolBags(const Table& table, const Bags& bags, void* out, const Workers& 
   });
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 #endif  // HWY_ONCE

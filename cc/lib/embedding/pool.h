@@ -4,7 +4,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/embedding/bags.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 //   for each bag b:
 //     for each position i of b, in order, where ids[i] is not padding:
@@ -15,6 +15,6 @@ namespace tf_ops {
 // kMax takes no weights.
 Status PoolBags(const Table& table, const Bags& bags, void* out, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_LIB_EMBEDDING_POOL_H_

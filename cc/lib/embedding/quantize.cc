@@ -14,8 +14,10 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::embedding::HWY_NAMESPACE {
 namespace {
+
+using namespace simd::HWY_NAMESPACE;
 
 // The least and the greatest of some values. Both are NaN if a value is not finite.
 template <class T>
@@ -89,11 +91,11 @@ Status QuantizeRange(const Table& table, int bits, int64_t begin, int64_t end, u
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::embedding::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 HWY_EXPORT(QuantizeRange);
 
@@ -109,5 +111,5 @@ Status QuantizeTable(const Table& table, int bits, uint8_t* out, const Workers& 
   return {};
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 #endif  // HWY_ONCE

@@ -10,7 +10,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/embedding/bags.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 //   offset = min(row);  scale = (max(row) - offset) / (2^bits - 1)
 //   code = round((value - offset) / scale), ties to even
@@ -18,6 +18,6 @@ namespace tf_ops {
 // `out` has the rows of `table`, packed. Refuses a row that float32 cannot hold, NaN included.
 Status QuantizeTable(const Table& table, int bits, uint8_t* out, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_LIB_EMBEDDING_QUANTIZE_H_

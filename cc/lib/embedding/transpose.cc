@@ -7,7 +7,7 @@
 #include "cc/base/partition.h"
 #include "cc/lib/embedding/pool.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 namespace {
 
 struct Use {
@@ -134,4 +134,4 @@ Status PoolTranspose(const Table& gradient, const Bags& bags, const Transpose& t
              : PoolTransposeAs<float>(gradient, bags, transpose, out, workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding

@@ -8,7 +8,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/embedding/bags.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 // Each use of an id that is not padding, ordered by id and then by position.
 struct Transpose {
@@ -27,6 +27,6 @@ Status TransposeBags(const Bags& bags, int64_t table_rows, Transpose* transpose,
 Status PoolTranspose(const Table& gradient, const Bags& bags, const Transpose& transpose, void* out,
                      const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_LIB_EMBEDDING_TRANSPOSE_H_

@@ -13,7 +13,7 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::embedding::HWY_NAMESPACE {
 namespace {
 
 uint64_t Scramble(uint64_t x) {
@@ -179,11 +179,11 @@ void UpdateRange(const TrainedTable& table, Integers ids, const void* gradient, 
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::embedding::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 HWY_EXPORT(UpdateRange);
 
@@ -195,5 +195,5 @@ void UpdateRows(const TrainedTable& table, Integers ids, const void* gradient, c
   });
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 #endif  // HWY_ONCE

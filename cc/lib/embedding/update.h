@@ -7,7 +7,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/embedding/bags.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 // Keras' rules, for a weight w with gradient g at the rate r. Each begins with w -= w * decay * r.
 //
@@ -50,6 +50,6 @@ struct TrainedTable {
 void UpdateRows(const TrainedTable& table, Integers ids, const void* gradient, const Step& step,
                 const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_LIB_EMBEDDING_UPDATE_H_

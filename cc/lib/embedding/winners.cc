@@ -12,7 +12,7 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::embedding::HWY_NAMESPACE {
 namespace {
 
 // Positions are 64 bits wide, so values are taken as double, lane for lane. That is exact.
@@ -90,11 +90,11 @@ void RouteRange(const Table& gradient, const int64_t* winners, const Transpose& 
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::embedding::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 HWY_EXPORT(FindRange);
 HWY_EXPORT(RouteRange);
@@ -113,5 +113,5 @@ void RouteToWinners(const Table& gradient, const int64_t* winners, const Transpo
   });
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 #endif  // HWY_ONCE

@@ -6,7 +6,7 @@
 #include "cc/lib/embedding/bags.h"
 #include "cc/lib/embedding/transpose.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 //   winners[b, j] = the first position i of bag b with the greatest table[ids[i], j], or -1
 //
@@ -19,6 +19,6 @@ Status FindWinners(const Table& table, const Bags& bags, int64_t* winners, const
 void RouteToWinners(const Table& gradient, const int64_t* winners, const Transpose& transpose,
                     void* out, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_LIB_EMBEDDING_WINNERS_H_

@@ -5,7 +5,7 @@
 
 #include "cc/base/limits.h"
 
-namespace tf_ops {
+namespace tf_ops::layout {
 namespace {
 
 constexpr int64_t kOutside = INT64_MAX;
@@ -98,4 +98,4 @@ int64_t RowsToSparse(const Rows& rows, int64_t* indices, const Workers& workers)
   return longest;
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::layout

@@ -8,7 +8,7 @@
 #include "cc/base/parallel.h"
 #include "cc/base/rows.h"
 
-namespace tf_ops {
+namespace tf_ops::layout {
 
 // The product of all axes of `dense_shape` but the last. Requires at least one axis. `size` is the
 // number of indices.
@@ -24,6 +24,6 @@ Status SparseToSplits(std::string_view name, const int64_t* indices, int64_t siz
 // indices[i] = (row of i, place of i in its row). Returns the length of the longest row.
 int64_t RowsToSparse(const Rows& rows, int64_t* indices, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::layout
 
 #endif  // TF_OPS_LIB_LAYOUT_SPARSE_H_

@@ -8,7 +8,7 @@
 #include "cc/lib/sequence/sequences.h"
 #include "cc/lib/sequence/transitions.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 constexpr int32_t kNoState = -1;
 
@@ -55,6 +55,6 @@ double PathScore(const Batch<T>& batch, const Sequence& sequence, const int32_t*
   return total + batch.transitions.end()[path[sequence.length - 1]];
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_BATCH_H_

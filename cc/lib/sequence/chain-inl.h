@@ -19,7 +19,7 @@
 #include "cc/lib/sequence/states-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 
 // For chains on probabilities. No term of an arrival is above 1, and underflow takes at most the
 // least normal number from each. So an arrival this large is exact, whatever has underflowed
@@ -68,7 +68,7 @@ HWY_INLINE T Normalize(const T* values, int64_t width, T* out) {
   return hn::GetLane(sum);
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_SEQUENCE_CHAIN_INL_H_

@@ -6,7 +6,7 @@
 
 #include "cc/lib/sequence/posterior.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 // Roughly what a step takes, if it needs this many products with the transitions.
@@ -230,4 +230,4 @@ TF_OPS_FOR_FLOAT_AND_DOUBLE(CrfScoreGradients);
 TF_OPS_FOR_FLOAT_AND_DOUBLE(CrfMarginals);
 TF_OPS_FOR_FLOAT_AND_DOUBLE(CrfMarginalsGradients);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

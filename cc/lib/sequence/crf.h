@@ -9,7 +9,7 @@
 #include "cc/base/views.h"
 #include "cc/lib/sequence/batch.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // Which paths of a row to score, and against which:
 //
@@ -47,6 +47,6 @@ template <class T>
 void CrfMarginalsGradients(Batch<T>& batch, const T* gradient, const CrfGradients<T>& out,
                            const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_CRF_H_

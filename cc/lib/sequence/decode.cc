@@ -4,7 +4,7 @@
 
 #include "cc/lib/sequence/paths.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 template <class T>
@@ -70,4 +70,4 @@ Status Decode(Method method, Batch<T>& batch, bool packed, int32_t* tags, const 
 
 TF_OPS_FOR_FLOAT_AND_DOUBLE(Decode);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

@@ -6,7 +6,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/sequence/batch.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 enum class Method {
   // The best path from start to end. Without a legal one, or with a NaN score, the whole row is
@@ -22,6 +22,6 @@ enum class Method {
 template <class T>
 Status Decode(Method method, Batch<T>& batch, bool packed, int32_t* tags, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_DECODE_H_

@@ -10,7 +10,7 @@
 #include "cc/lib/sequence/states-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 namespace {
 
 // What is forbidden becomes a value that BestState passes over. Scores may be negative here.
@@ -67,11 +67,11 @@ void Greedy(const Batch<T>& batch, const Group& group, Scratch& scratch, int32_t
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 template <class T>
 void GreedyPaths(const Batch<T>& batch, const Group& group, Scratch& scratch,
@@ -81,5 +81,5 @@ void GreedyPaths(const Batch<T>& batch, const Group& group, Scratch& scratch,
 
 TF_OPS_FOR_FLOAT_AND_DOUBLE(GreedyPaths);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 #endif  // HWY_ONCE

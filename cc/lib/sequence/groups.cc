@@ -14,17 +14,19 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 namespace {
+
+using namespace simd::HWY_NAMESPACE;
 
 int VectorBytes() { return hn::Lanes(hn::ScalableTag<uint8_t>()); }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 HWY_EXPORT(VectorBytes);
@@ -130,5 +132,5 @@ bool FirstError::Check(int64_t row, Status status) {
   return false;
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 #endif  // HWY_ONCE

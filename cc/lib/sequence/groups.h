@@ -11,7 +11,7 @@
 #include "cc/lib/sequence/scratch.h"
 #include "cc/lib/sequence/sequences.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // A group has at most this many sequences if a vector holds states, and otherwise one for a lane.
 constexpr int kFewSequences = 4;
@@ -104,6 +104,6 @@ class FirstError {
   Status status_;
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_GROUPS_H_

@@ -13,7 +13,7 @@
 #include "cc/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 
 //   gains[t]     = exp(scores[t] + peaks - their greatest) / the sum of alpha[t - 1]
 //   alpha[t]     = (alpha[t - 1] x factors) * gains[t]
@@ -187,7 +187,7 @@ class LaneChains {
   double log_sums_[kLanes<T>] = {};
 };
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_SEQUENCE_LANE_CHAINS_INL_H_

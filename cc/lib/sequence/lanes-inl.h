@@ -12,7 +12,7 @@
 #include "cc/lib/sequence/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 
 // table[t][s] is the vector for step t and state s.
 template <class T>
@@ -161,7 +161,7 @@ HWY_NOINLINE void MultiplyLanes(const V* sources, Table<const T> matrix, int64_t
   }
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_SEQUENCE_LANES_INL_H_

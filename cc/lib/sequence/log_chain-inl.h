@@ -15,7 +15,7 @@
 #include "cc/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 
 //   ways(t)[i][j] = log_alpha[t - 1][i] + weights[i][j]
 //   peaks[t][j]   = the greatest over i of ways(t)[i][j]
@@ -166,7 +166,7 @@ class LogChain : public ChainBase<T> {
   const Table<T> sums_;
 };
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_SEQUENCE_LOG_CHAIN_INL_H_

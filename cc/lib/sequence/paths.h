@@ -6,7 +6,7 @@
 
 #include "cc/lib/sequence/batch.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // What Viterbi learns of one sequence.
 template <class T>
@@ -42,6 +42,6 @@ double ViterbiStepNs(const Transitions<T>& transitions) {
   return 15 + sources * transitions.padded_states() * sizeof(T) / 160;
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_PATHS_H_

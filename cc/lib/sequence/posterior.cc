@@ -15,7 +15,7 @@
 #include "cc/lib/sequence/scaled_chain-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 namespace {
 
 template <class T>
@@ -204,11 +204,11 @@ void AddCovariances(const Posterior<T>& posterior, const Group& group, const T* 
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 template <class T>
 Factors<T>::Factors(const Transitions<T>& transitions, bool with_into, const Workers& workers)
@@ -244,5 +244,5 @@ template class Factors<double>;
 template struct Posterior<float>;
 template struct Posterior<double>;
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 #endif  // HWY_ONCE

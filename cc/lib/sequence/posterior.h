@@ -7,7 +7,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/sequence/batch.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // Transitions out of log space: weight[i][j] = peak[j] + log from[i][j], and from[i][j] <= 1.
 // A column that nothing can enter, padding included, has a peak of -infinity and holds ones.
@@ -56,6 +56,6 @@ struct Posterior {
                       const Derivatives<T>& out) const;
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_POSTERIOR_H_

@@ -12,7 +12,7 @@
 #include "cc/lib/sequence/states-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 
 // For r < rows and j < width:
 //   out[r][j] = sum over i < depth of sources[r][i * source_stride] * matrix[i][j]
@@ -81,7 +81,7 @@ HWY_NOINLINE void Multiply(const Product<T>& p) {
   });
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_SEQUENCE_PRODUCT_INL_H_

@@ -15,7 +15,7 @@
 #include "cc/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 
 //   arrivals[t] = alpha[t - 1] x factors
 //   alpha[t]    = arrivals[t] / totals[t - 1] * exp(scores[t] + peaks - their greatest)
@@ -242,7 +242,7 @@ class ScaledChain : public ChainBase<T> {
   bool is_exact_;
 };
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_SEQUENCE_SCALED_CHAIN_INL_H_

@@ -7,7 +7,7 @@
 
 #include "cc/base/memory.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // A borrowed matrix.
 template <class T>
@@ -41,6 +41,6 @@ class Scratch {
   size_t used_ = 0;
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_SCRATCH_H_

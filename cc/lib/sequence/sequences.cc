@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 Status Sequences::CheckLengths(std::string_view name) const {
   if (!lengths) return {};
@@ -39,4 +39,4 @@ void Sequences::KeptSteps(int64_t row, int64_t count, int64_t* steps) const {
   }
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

@@ -10,7 +10,7 @@
 #include "cc/base/status.h"
 #include "cc/base/views.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // Which steps of a batch count. Those of one row are linked as neighbours, across any holes.
 struct Sequences {
@@ -31,6 +31,6 @@ struct Sequences {
   int64_t Length(int64_t row) const { return lengths ? (*lengths)[row] : rows.length(row); }
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_SEQUENCES_H_

@@ -1,6 +1,6 @@
 #include "cc/lib/sequence/spans.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 Status FindSpans(Integers tags, const Rows& rows, const Scheme& scheme, std::vector<Span>* spans,
                  Buffer<int64_t>* splits) {
@@ -32,4 +32,4 @@ Status FindSpans(Integers tags, const Rows& rows, const Scheme& scheme, std::vec
   return {};
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

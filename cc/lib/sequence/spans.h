@@ -9,7 +9,7 @@
 #include "cc/base/status.h"
 #include "cc/base/views.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // What a tag may do, as bits. Graphs store these values.
 enum Role : int64_t {
@@ -33,6 +33,6 @@ struct Span {
 Status FindSpans(Integers tags, const Rows& rows, const Scheme& scheme, std::vector<Span>* spans,
                  Buffer<int64_t>* splits);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_SPANS_H_

@@ -12,7 +12,9 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
+
+using namespace simd::HWY_NAMESPACE;
 
 template <class T>
 constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
@@ -81,7 +83,7 @@ HWY_INLINE int32_t BestState(D d, int64_t states, const Values& values) {
   return hn::ReduceMax(di, hn::IfThenElse(is_best, best_states, hn::Set(di, kNoState)));
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_SEQUENCE_STATES_INL_H_

@@ -12,7 +12,7 @@
 #include "cc/base/limits.h"
 #include "cc/lib/sequence/paths.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 struct Detour {
@@ -125,4 +125,4 @@ Status TopPaths(Batch<T>& batch, int64_t k, int32_t* tags, T* scores, const Work
 
 TF_OPS_FOR_FLOAT_AND_DOUBLE(TopPaths);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

@@ -6,7 +6,7 @@
 #include "cc/base/parallel.h"
 #include "cc/lib/sequence/batch.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // Must pass before the results of TopPaths are allocated.
 Status CheckPathCount(const Rows& rows, int64_t k);
@@ -19,6 +19,6 @@ Status CheckPathCount(const Rows& rows, int64_t k);
 template <class T>
 Status TopPaths(Batch<T>& batch, int64_t k, int32_t* tags, T* scores, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_TOP_PATHS_H_

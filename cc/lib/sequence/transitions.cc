@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 template <class T>
@@ -111,4 +111,4 @@ TF_OPS_FOR_FLOAT_AND_DOUBLE(Transpose);
 template class Transitions<float>;
 template class Transitions<double>;
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

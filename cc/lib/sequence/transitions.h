@@ -16,7 +16,7 @@
   template decltype(function<float>) function<float>; \
   template decltype(function<double>) function<double>
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 // How the scores along a path combine: by adding or by multiplying.
 enum class Space { kLog, kProduct };
@@ -93,6 +93,6 @@ class Transitions {
   Buffer<T> start_, end_, from_, into_;
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_LIB_SEQUENCE_TRANSITIONS_H_

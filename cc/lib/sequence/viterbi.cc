@@ -13,7 +13,7 @@
 #include "cc/lib/sequence/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::sequence::HWY_NAMESPACE {
 namespace {
 
 template <Space kSpace>
@@ -302,11 +302,11 @@ void Trace(const Transitions<T>& transitions, const Trellis<T>& trellis, int64_t
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 template <class T>
 void ViterbiPaths(const Batch<T>& batch, const Group& group, Centring centring, Scratch& scratch,
@@ -323,5 +323,5 @@ void TraceBack(const Transitions<T>& transitions, const Trellis<T>& trellis, int
 TF_OPS_FOR_FLOAT_AND_DOUBLE(ViterbiPaths);
 TF_OPS_FOR_FLOAT_AND_DOUBLE(TraceBack);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 #endif  // HWY_ONCE

@@ -13,7 +13,7 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::tokenize::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kBadRow = -1;
@@ -112,11 +112,11 @@ bool CutRange(const TokenizerInput& input, int64_t begin, int64_t end, const Cut
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::tokenize::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::tokenize {
 
 HWY_EXPORT(CutRange);
 
@@ -132,5 +132,5 @@ Status FindCuts(const TokenizerInput& input, Cuts* cuts, const Workers& workers)
   return {};
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::tokenize
 #endif  // HWY_ONCE

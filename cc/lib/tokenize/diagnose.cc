@@ -4,7 +4,7 @@
 
 #include "cc/lib/tokenize/utf8.h"
 
-namespace tf_ops {
+namespace tf_ops::tokenize {
 namespace {
 
 template <class T>
@@ -66,4 +66,4 @@ Status Diagnose(const TokenizerInput& input) {
   return Status(Status::kInternal, "the tokenizer's inputs changed while it read them");
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::tokenize

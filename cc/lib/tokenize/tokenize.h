@@ -14,7 +14,7 @@
 #include "cc/base/string_writer.h"
 #include "cc/base/views.h"
 
-namespace tf_ops {
+namespace tf_ops::tokenize {
 
 // Pairs (split, merge). A tie merges, and NaN is refused.
 template <class T>
@@ -63,6 +63,6 @@ Status FindCuts(const TokenizerInput& input, Cuts* cuts, const Workers& workers)
 void WriteTokens(const TokenizerInput& input, const Cuts& cuts, StringWriter tokens,
                  int64_t* starts, int64_t* ends, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::tokenize
 
 #endif  // TF_OPS_LIB_TOKENIZE_TOKENIZE_H_

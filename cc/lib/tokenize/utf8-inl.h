@@ -15,7 +15,9 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::tokenize::HWY_NAMESPACE {
+
+using namespace simd::HWY_NAMESPACE;
 
 constexpr int kWindow = 64;
 
@@ -107,7 +109,7 @@ HWY_INLINE void PrefetchText(std::string_view text) {
   }
 }
 
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::tokenize::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif  // TF_OPS_LIB_TOKENIZE_UTF8_INL_H_

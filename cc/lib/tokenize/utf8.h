@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace tf_ops {
+namespace tf_ops::tokenize {
 
 struct Character {
   enum Kind : int64_t { kText, kSpace, kIllFormed };
@@ -72,6 +72,6 @@ void ForEachCharacter(std::string_view text, const Visit& visit) {
   }
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::tokenize
 
 #endif  // TF_OPS_LIB_TOKENIZE_UTF8_H_

@@ -11,7 +11,7 @@
 #include "cc/lib/tokenize/utf8-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::tokenize::HWY_NAMESPACE {
 namespace {
 
 // Writes the offsets of the tokens of a string of `size` bytes. Returns whether any of them merges
@@ -87,11 +87,11 @@ void WriteRange(const TokenizerInput& input, const Cuts& cuts, int64_t begin, in
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::tokenize::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::tokenize {
 
 HWY_EXPORT(WriteRange);
 
@@ -103,5 +103,5 @@ void WriteTokens(const TokenizerInput& input, const Cuts& cuts, StringWriter tok
   });
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::tokenize
 #endif  // HWY_ONCE

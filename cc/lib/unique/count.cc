@@ -3,7 +3,7 @@
 
 #include "cc/lib/unique/unique.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 namespace {
 
 // Sums in a type that cannot overflow, so that the order of the additions does not matter.
@@ -60,4 +60,4 @@ template Status CountItems(const int32_t*, int64_t, const Integers*, int64_t, in
 template Status CountItems(const int64_t*, int64_t, const Integers*, int64_t, int64_t*,
                            const Workers&);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-namespace tf_ops {
+namespace tf_ops::unique {
 
 // Two words that tell apart texts of one size, which is at most 16.
 inline std::pair<uint64_t, uint64_t> ShortText(std::string_view text) {
@@ -67,6 +67,6 @@ class Hasher {
   uint64_t seeds_[2];
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique
 
 #endif  // TF_OPS_LIB_UNIQUE_HASHING_H_

@@ -5,7 +5,7 @@
 
 #include "cc/lib/unique/hashing.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 namespace {
 
 // How many scattered items are fetched ahead.
@@ -228,4 +228,4 @@ void GatherStrings(const Items& items, const Buffer<int64_t>& picks, StringWrite
   Gather(items, picks, /*element_ns=*/10, workers, copy);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique

@@ -12,7 +12,7 @@
 #include "cc/base/string_writer.h"
 #include "cc/base/views.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 
 // The slices x[:, i, :] of an array [outer, count, inner] of strings or numbers.
 struct Items {
@@ -71,6 +71,6 @@ void GatherNumbers(const Items& items, const Buffer<int64_t>& picks, void* out,
 void GatherStrings(const Items& items, const Buffer<int64_t>& picks, StringWriter out,
                    const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique
 
 #endif  // TF_OPS_LIB_UNIQUE_ITEMS_H_

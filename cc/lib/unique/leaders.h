@@ -15,7 +15,7 @@
 #include "cc/base/partition.h"
 #include "cc/lib/unique/hashing.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 
 // One round among the ascending positions position(0) to position(count - 1), in 2^bits slots.
 // Calls report(i, winner, lost) for each in order. Unless `i` has lost, `winner` is its leader.
@@ -72,6 +72,6 @@ class LeaderFinder {
   Buffer<Index> memory_;
 };
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique
 
 #endif  // TF_OPS_LIB_UNIQUE_LEADERS_H_

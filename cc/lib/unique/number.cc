@@ -13,8 +13,10 @@
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tf_ops::HWY_NAMESPACE {
+namespace tf_ops::unique::HWY_NAMESPACE {
 namespace {
+
+using namespace simd::HWY_NAMESPACE;
 
 // A block's keys, slots and results fit in L2 together, and an offset in it takes 16 bits.
 constexpr int64_t kBlockSize = 1 << 14;
@@ -258,11 +260,11 @@ Buffer<int64_t> NumberAs(const uint64_t* keys, int64_t size, Index* inverse,
 }
 
 }  // namespace
-}  // namespace tf_ops::HWY_NAMESPACE
+}  // namespace tf_ops::unique::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tf_ops {
+namespace tf_ops::unique {
 
 Buffer<int64_t> NumberKeys(const uint64_t* keys, int64_t size, int32_t* inverse,
                            const Workers& workers) {
@@ -276,5 +278,5 @@ Buffer<int64_t> NumberKeys(const uint64_t* keys, int64_t size, int64_t* inverse,
   return HWY_DYNAMIC_DISPATCH_T(Targets)(keys, size, inverse, workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique
 #endif  // HWY_ONCE

@@ -4,7 +4,7 @@
 #include "cc/lib/unique/leaders.h"
 #include "cc/lib/unique/unique.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 namespace {
 
 // Lists the leaders in `firsts` and returns how many there are. Each one's count goes to its own
@@ -67,4 +67,4 @@ Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
   return {};
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique

@@ -4,7 +4,7 @@
 
 #include "cc/lib/unique/number.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 
 template <class Index>
 Status Unique(const Items& items, Index* inverse, Buffer<int64_t>* firsts, const Workers& workers) {
@@ -26,4 +26,4 @@ Status Unique(const Items& items, Index* inverse, Buffer<int64_t>* firsts, const
 template Status Unique(const Items&, int32_t*, Buffer<int64_t>*, const Workers&);
 template Status Unique(const Items&, int64_t*, Buffer<int64_t>*, const Workers&);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique

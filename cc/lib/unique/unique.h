@@ -8,7 +8,7 @@
 #include "cc/base/rows.h"
 #include "cc/lib/unique/items.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 
 //   for each item i, in order:
 //     if no earlier item equals it: append i to firsts
@@ -35,6 +35,6 @@ struct RowUniques {
 Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
                     const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique
 
 #endif  // TF_OPS_LIB_UNIQUE_UNIQUE_H_

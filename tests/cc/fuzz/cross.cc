@@ -3,7 +3,7 @@
 #include "cc/base/limits.h"
 #include "tests/cc/fuzz/fuzz.h"
 
-namespace tf_ops {
+namespace tf_ops::cross {
 namespace {
 
 uint64_t Fingerprint(std::string_view text) { return std::hash<std::string_view>()(text); }
@@ -96,7 +96,7 @@ void CheckJoined(Choices& choices, const std::vector<Feature>& features, const C
 
 }  // namespace
 
-void CheckFamily(Choices& choices, const Workers& workers) {
+void CheckCall(Choices& choices, const Workers& workers) {
   const bool large = choices.Rarely(300);
   most_crosses.value = large ? 5000 : choices.Pick({8, 200});
   const int64_t rows = choices.Size(3, 12);
@@ -129,4 +129,8 @@ void CheckFamily(Choices& choices, const Workers& workers) {
                                                workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::cross
+
+void tf_ops::CheckFamily(Choices& choices, const Workers& workers) {
+  cross::CheckCall(choices, workers);
+}

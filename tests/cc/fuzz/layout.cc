@@ -2,7 +2,7 @@
 #include "cc/lib/layout/sparse.h"
 #include "tests/cc/fuzz/fuzz.h"
 
-namespace tf_ops {
+namespace tf_ops::layout {
 namespace {
 
 void MaybeCorrupt(Choices& choices, std::vector<int64_t>& values) {
@@ -89,8 +89,12 @@ void CheckSparse(Choices& choices, const Workers& workers) {
 
 }  // namespace
 
-void CheckFamily(Choices& choices, const Workers& workers) {
+void CheckCall(Choices& choices, const Workers& workers) {
   (choices.OneIn(3) ? CheckRowSplits : CheckSparse)(choices, workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::layout
+
+void tf_ops::CheckFamily(Choices& choices, const Workers& workers) {
+  layout::CheckCall(choices, workers);
+}

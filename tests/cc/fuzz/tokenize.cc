@@ -4,7 +4,7 @@
 
 #include "tests/cc/fuzz/fuzz.h"
 
-namespace tf_ops {
+namespace tf_ops::tokenize {
 namespace {
 
 constexpr std::string_view kSpaces[] = {
@@ -182,9 +182,13 @@ void Check(Choices& choices, const Workers& workers) {
 
 }  // namespace
 
-void CheckFamily(Choices& choices, const Workers& workers) {
-  choices.Pick<decltype(&CheckFamily)>(
+void CheckCall(Choices& choices, const Workers& workers) {
+  choices.Pick<decltype(&CheckCall)>(
       {Check<float>, Check<double>, Check<int32_t>, Check<int64_t>})(choices, workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::tokenize
+
+void tf_ops::CheckFamily(Choices& choices, const Workers& workers) {
+  tokenize::CheckCall(choices, workers);
+}

@@ -6,7 +6,7 @@
 #include "tests/cc/fuzz/floats.h"
 #include "tests/cc/fuzz/fuzz.h"
 
-namespace tf_ops {
+namespace tf_ops::unique {
 namespace {
 
 // An array [outer, count, inner], whose elements are drawn from a smaller pool so that they repeat.
@@ -199,8 +199,12 @@ void CheckPerRow(Choices& choices, const Workers& workers) {
 
 }  // namespace
 
-void CheckFamily(Choices& choices, const Workers& workers) {
+void CheckCall(Choices& choices, const Workers& workers) {
   choices.Pick({CheckWhole<int32_t>, CheckWhole<int64_t>, CheckPerRow})(choices, workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::unique
+
+void tf_ops::CheckFamily(Choices& choices, const Workers& workers) {
+  unique::CheckCall(choices, workers);
+}

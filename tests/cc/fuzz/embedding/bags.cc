@@ -6,7 +6,7 @@
 #include "cc/lib/embedding/winners.h"
 #include "tests/cc/fuzz/embedding/embedding.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 namespace {
 
 // A sum, and the size of its terms, which bounds its rounding error.
@@ -217,9 +217,13 @@ void CheckGradient(Choices& choices, const Workers& workers) {
 
 }  // namespace
 
-void CheckFamily(Choices& choices, const Workers& workers) {
+void CheckCall(Choices& choices, const Workers& workers) {
   choices.Pick({CheckPool, CheckPool, CheckQuantizedPool, CheckDots, CheckGradient, CheckQuantize,
                 CheckUpdate})(choices, workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
+
+void tf_ops::CheckFamily(Choices& choices, const Workers& workers) {
+  embedding::CheckCall(choices, workers);
+}

@@ -5,7 +5,7 @@
 #include "tests/cc/fuzz/floats.h"
 #include "tests/cc/fuzz/fuzz.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 // A table of floats.
 struct Matrix {
@@ -31,6 +31,6 @@ std::vector<double> Dequantized(const Table& packed);
 void CheckQuantize(Choices& choices, const Workers& workers);
 void CheckUpdate(Choices& choices, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding
 
 #endif  // TF_OPS_TESTS_CC_FUZZ_EMBEDDING_EMBEDDING_H_

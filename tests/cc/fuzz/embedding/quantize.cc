@@ -4,7 +4,7 @@
 
 #include "tests/cc/fuzz/embedding/embedding.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 
 std::vector<double> Dequantized(const Table& packed) {
   std::vector<double> values(packed.rows * packed.dim);
@@ -51,4 +51,4 @@ void CheckQuantize(Choices& choices, const Workers& workers) {
   }
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding

@@ -2,7 +2,7 @@
 
 #include "tests/cc/fuzz/embedding/embedding.h"
 
-namespace tf_ops {
+namespace tf_ops::embedding {
 namespace {
 
 constexpr int kSlots[] = {0, 1, 1, 1, 1, 2, 3, 2};
@@ -98,4 +98,4 @@ void CheckUpdate(Choices& choices, const Workers& workers) {
   }
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::embedding

@@ -2,7 +2,7 @@
 
 #include "tests/cc/fuzz/sequence/problem.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 double LogAdd(double a, double b) {
@@ -208,4 +208,4 @@ void CheckCrf(Choices& choices, const Workers& workers) {
 
 TF_OPS_FOR_FLOAT_AND_DOUBLE(CheckCrf);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence

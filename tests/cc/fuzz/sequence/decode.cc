@@ -6,7 +6,7 @@
 #include "cc/lib/sequence/top_paths.h"
 #include "tests/cc/fuzz/sequence/problem.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 namespace {
 
 using Path = std::vector<int32_t>;
@@ -167,10 +167,14 @@ void CheckTopPaths(Choices& choices, const Workers& workers) {
 
 }  // namespace
 
-void CheckFamily(Choices& choices, const Workers& workers) {
+void CheckCall(Choices& choices, const Workers& workers) {
   choices.Pick({CheckDecode<float>, CheckDecode<double>, CheckTopPaths<float>,
                 CheckTopPaths<double>, CheckCrf<float>, CheckCrf<float>, CheckCrf<double>,
                 CheckSpans})(choices, workers);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
+
+void tf_ops::CheckFamily(Choices& choices, const Workers& workers) {
+  sequence::CheckCall(choices, workers);
+}

@@ -6,7 +6,7 @@
 #include "cc/lib/sequence/batch.h"
 #include "tests/cc/fuzz/fuzz.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 constexpr double kNever = -kInfinity<double>;
 
@@ -189,6 +189,6 @@ template <class T>
 void CheckCrf(Choices& choices, const Workers& workers);
 void CheckSpans(Choices& choices, const Workers& workers);
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
 
 #endif  // TF_OPS_TESTS_CC_FUZZ_SEQUENCE_PROBLEM_H_

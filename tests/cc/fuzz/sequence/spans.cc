@@ -2,7 +2,7 @@
 
 #include "tests/cc/fuzz/sequence/problem.h"
 
-namespace tf_ops {
+namespace tf_ops::sequence {
 
 void CheckSpans(Choices& choices, const Workers&) {
   const int64_t labels = choices.Below(6), rows = choices.Below(4);
@@ -45,4 +45,4 @@ void CheckSpans(Choices& choices, const Workers&) {
   EXPECT(spans.size() == found);
 }
 
-}  // namespace tf_ops
+}  // namespace tf_ops::sequence
