@@ -1,23 +1,15 @@
+// The ops that read tables, and their gradients. Each op on a single table is defined twice: for a
+// tensor, and for a variable, which is read in place and so is never copied.
 #include <algorithm>
 
 #include "cc/ops/shapes.h"
+#include "cc/ops/tables.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 
 namespace tf_ops {
 namespace {
 
-// The shape of the table that is input `i`, or that the handle there holds.
-absl::Status TableShape(InferenceContext* c, int i, ShapeHandle* table) {
-  *table = c->input(i);
-  if (const auto* held = c->input_handle_shapes_and_types(i); held && !held->empty()) {
-    *table = held->front().shape;
-  } else if (c->Rank(*table) == 0) {
-    *table = c->UnknownShape();  // A handle that does not say what it holds.
-  }
-  return c->WithRank(*table, 2, table);
-}
-
-// [bags..., dim], where input 0 is the table and input 1 the ids.
+// The output is [bags..., dim], where input 0 is the table and input 1 the ids.
 absl::Status PooledShape(InferenceContext* c) {
   ShapeHandle table, outer, pooled;
   TF_RETURN_IF_ERROR(TableShape(c, 0, &table));
@@ -57,7 +49,8 @@ absl::Status GroupedPooledShapes(InferenceContext* c) {
   return absl::OkStatus();
 }
 
-// The first inputs are gradients of pooled rows. Each gives ids, and then a row for each id.
+// For each gradient of pooled rows, there is a vector of ids and a matrix with a row for each id.
+// All the vectors come before the matrices.
 absl::Status SparseGradientShapes(InferenceContext* c) {
   const int count = InputShapes(c, "gradient").size();
   if (c->num_outputs() != 2 * count) {
@@ -80,132 +73,300 @@ absl::Status ShapeOfIds(InferenceContext* c) {
 
 }  // namespace
 
-#define BAGS                                                            \
-  Input("ids: Tids")                                                    \
-      .TF_OPS_ROW_SPLITS.Attr("dtype: {half, bfloat16, float, double}") \
-      .Attr("Tids: {int32, int64}")                                     \
-      .Attr("padding_id: list(int) = []")                               \
-      .Attr("values_name: string = ''")
+REGISTER_OP("TfOpsEmbeddingBag")
+    .Input("params: dtype")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Output("pooled: dtype")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("Tids: {int32, int64}")
+    .Attr("padding_id: list(int) = []")
+    .Attr("values_name: string = ''")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("combiner: {'sum', 'mean', 'sqrtn', 'max'} = 'sum'")
+    .SetShapeFn(PooledShape)
+    .Doc(R"doc(
+Pools the rows of a table that each bag of ids names.
 
-#define WEIGHTS                                     \
-  Input("weights: Tweights")                        \
-      .Attr("Tweights: list({float, double}) >= 0") \
-      .Attr("combiner: {'sum', 'mean', 'sqrtn', 'max'} = 'sum'")
+An id that is neither padding nor a row of the table is an error.
 
-// Each op that reads the table comes twice: for a tensor, and for a variable read in place.
-#define REGISTER_TABLE_OP(name, definition)                         \
-  REGISTER_OP("TfOps" name).Input("params: dtype").BAGS.definition; \
-  REGISTER_OP("TfOpsResource" name).Input("params: resource").BAGS.definition
+params: The table, [rows, dim].
+ids: [bags..., length], or the flat values of ragged bags.
+row_splits: The row splits of ragged bags, or an empty list.
+weights: One weight for each id, or an empty list. They are double for a table of double, else
+  float.
+pooled: [bags..., dim]. An empty bag gives zeros.
+dtype: The type of the table.
+padding_id: An id that is skipped, or an empty list.
+values_name: The attribute in which a user finds the flat values, such as "values". Only error
+  messages use it.
+combiner: How the rows of a bag are pooled. "max" takes no weights.
+)doc");
 
-// The meaning of each op is in the headers of cc/lib/embedding.
-REGISTER_TABLE_OP("EmbeddingBag", WEIGHTS.Output("pooled: dtype").SetShapeFn(PooledShape));
+REGISTER_OP("TfOpsResourceEmbeddingBag")
+    .Input("params: resource")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Output("pooled: dtype")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("Tids: {int32, int64}")
+    .Attr("padding_id: list(int) = []")
+    .Attr("values_name: string = ''")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("combiner: {'sum', 'mean', 'sqrtn', 'max'} = 'sum'")
+    .SetShapeFn(PooledShape)
+    .Doc(R"doc(
+Computes TfOpsEmbeddingBag from a variable, without copying it.
 
-REGISTER_TABLE_OP("EmbeddingBagDots", Input("gradient: dtype")
-                                          .Output("dots: out_type")
-                                          .Attr("out_type: {float, double}")
-                                          .SetShapeFn(ShapeOfIds));
+params: The handle of the table, [rows, dim].
+ids: [bags..., length], or the flat values of ragged bags.
+row_splits: The row splits of ragged bags, or an empty list.
+weights: One weight for each id, or an empty list. They are double for a table of double, else
+  float.
+pooled: [bags..., dim]. An empty bag gives zeros.
+dtype: The type of the table.
+padding_id: An id that is skipped, or an empty list.
+values_name: The attribute in which a user finds the flat values, such as "values". Only error
+  messages use it.
+combiner: How the rows of a bag are pooled. "max" takes no weights.
+)doc");
 
-REGISTER_TABLE_OP("EmbeddingBagWinners", Output("winners: int64").SetShapeFn(PooledShape));
+REGISTER_OP("TfOpsEmbeddingBagDots")
+    .Input("params: dtype")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("gradient: dtype")
+    .Output("dots: out_type")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("Tids: {int32, int64}")
+    .Attr("padding_id: list(int) = []")
+    .Attr("values_name: string = ''")
+    .Attr("out_type: {float, double}")
+    .SetShapeFn(ShapeOfIds)
+    .Doc(R"doc(
+Computes the gradient of a weighted sum of rows for its weights.
 
-// The table's gradient: the distinct ids, ascending, and a row for each.
+    dots[i] = dot(params[ids[i]], gradient[bag of i])
+
+params: The table, [rows, dim].
+ids: [bags..., length], or the flat values of ragged bags.
+row_splits: The row splits of ragged bags, or an empty list.
+gradient: The gradient of the pooled rows, [bags..., dim].
+dots: Shaped like `ids`, with zeros for padding.
+dtype: The type of the table.
+padding_id: An id that is skipped, or an empty list.
+values_name: The attribute in which a user finds the flat values, such as "values". Only error
+  messages use it.
+out_type: double for a table of double, else float.
+)doc");
+
+REGISTER_OP("TfOpsResourceEmbeddingBagDots")
+    .Input("params: resource")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("gradient: dtype")
+    .Output("dots: out_type")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("Tids: {int32, int64}")
+    .Attr("padding_id: list(int) = []")
+    .Attr("values_name: string = ''")
+    .Attr("out_type: {float, double}")
+    .SetShapeFn(ShapeOfIds)
+    .Doc(R"doc(
+Computes TfOpsEmbeddingBagDots from a variable, without copying it.
+
+params: The handle of the table, [rows, dim].
+ids: [bags..., length], or the flat values of ragged bags.
+row_splits: The row splits of ragged bags, or an empty list.
+gradient: The gradient of the pooled rows, [bags..., dim].
+dots: Shaped like `ids`, with zeros for padding.
+dtype: The type of the table.
+padding_id: An id that is skipped, or an empty list.
+values_name: The attribute in which a user finds the flat values, such as "values". Only error
+  messages use it.
+out_type: double for a table of double, else float.
+)doc");
+
+REGISTER_OP("TfOpsEmbeddingBagWinners")
+    .Input("params: dtype")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Output("winners: int64")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("Tids: {int32, int64}")
+    .Attr("padding_id: list(int) = []")
+    .Attr("values_name: string = ''")
+    .SetShapeFn(PooledShape)
+    .Doc(R"doc(
+Finds the id that holds the maximum of each column of each bag.
+
+The gradient of the combiner "max" goes to these ids. The first of equal values wins, and NaN is the
+greatest.
+
+params: The table, [rows, dim].
+ids: [bags..., length], or the flat values of ragged bags.
+row_splits: The row splits of ragged bags, or an empty list.
+winners: [bags..., dim]. Positions in the flat `ids`, or -1 for an empty bag.
+dtype: The type of the table.
+padding_id: An id that is skipped, or an empty list.
+values_name: The attribute in which a user finds the flat values, such as "values". Only error
+  messages use it.
+)doc");
+
+REGISTER_OP("TfOpsResourceEmbeddingBagWinners")
+    .Input("params: resource")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Output("winners: int64")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("Tids: {int32, int64}")
+    .Attr("padding_id: list(int) = []")
+    .Attr("values_name: string = ''")
+    .SetShapeFn(PooledShape)
+    .Doc(R"doc(
+Computes TfOpsEmbeddingBagWinners from a variable, without copying it.
+
+params: The handle of the table, [rows, dim].
+ids: [bags..., length], or the flat values of ragged bags.
+row_splits: The row splits of ragged bags, or an empty list.
+winners: [bags..., dim]. Positions in the flat `ids`, or -1 for an empty bag.
+dtype: The type of the table.
+padding_id: An id that is skipped, or an empty list.
+values_name: The attribute in which a user finds the flat values, such as "values". Only error
+  messages use it.
+)doc");
+
 REGISTER_OP("TfOpsEmbeddingBagGrad")
     .Input("gradient: dtype")
-    .BAGS.WEIGHTS.Input("winners: Twinners")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Input("winners: Twinners")
     .Input("params_shape: Tshape")
     .Output("rows: int64")
     .Output("values: dtype")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("Tids: {int32, int64}")
+    .Attr("padding_id: list(int) = []")
+    .Attr("values_name: string = ''")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("combiner: {'sum', 'mean', 'sqrtn', 'max'} = 'sum'")
     .Attr("Twinners: list({int64}) >= 0")
     .Attr("Tshape: {int32, int64}")
-    .SetShapeFn(SparseGradientShapes);
+    .SetShapeFn(SparseGradientShapes)
+    .Doc(R"doc(
+Computes the gradient of TfOpsEmbeddingBag for the rows of the table that it read.
 
-// The attributes are lists with an element for each tensor of ids. Only those that are ragged have
-// row splits, and only those that are weighted have weights. `names` serves error messages alone.
-#define GROUPED_BAGS                                         \
-  Input("ids: Tids")                                         \
-      .TF_OPS_ROW_SPLITS.Input("weights: Tweights")          \
-      .Attr("dtypes: list({half, bfloat16, float, double})") \
-      .Attr("Tids: list({int32, int64})")                    \
-      .Attr("Tweights: list({float, double}) >= 0")          \
-      .Attr("is_ragged: list(bool)")                         \
-      .Attr("is_weighted: list(bool)")                       \
-      .Attr("is_padded: list(bool)")                         \
-      .Attr("padding_ids: list(int)")                        \
-      .Attr("combiners: list(string)")                       \
-      .Attr("names: list(string)")                           \
-      .Attr("values_names: list(string)")
+gradient: The gradient of the pooled rows, [bags..., dim].
+ids: [bags..., length], or the flat values of ragged bags.
+row_splits: The row splits of ragged bags, or an empty list.
+weights: One weight for each id, or an empty list. They are double for a table of double, else
+  float.
+winners: The result of TfOpsEmbeddingBagWinners for the combiner "max", else an empty list.
+params_shape: The shape of the table.
+rows: The distinct ids, ascending, without padding.
+values: [size of `rows`, dim]. The gradient of each of those rows.
+dtype: The type of the table.
+padding_id: An id that is skipped, or an empty list.
+values_name: The attribute in which a user finds the flat values, such as "values". Only error
+  messages use it.
+combiner: How the rows of a bag are pooled. "max" takes no weights.
+)doc");
 
-// `bits` and `dims` describe the quantized tables, and are 0 for the others.
 REGISTER_OP("TfOpsGroupedEmbeddingBag")
     .Input("params: Tparams")
-    .GROUPED_BAGS.Output("pooled: dtypes")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Output("pooled: dtypes")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtypes: list({half, bfloat16, float, double})")
+    .Attr("Tids: list({int32, int64})")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("is_ragged: list(bool)")
+    .Attr("is_weighted: list(bool)")
+    .Attr("is_padded: list(bool)")
+    .Attr("padding_ids: list(int)")
+    .Attr("combiners: list(string)")
+    .Attr("names: list(string)")
+    .Attr("values_names: list(string)")
     .Attr("Tparams: list({resource, half, bfloat16, float, double, uint8})")
     .Attr("bits: list(int)")
     .Attr("dims: list(int)")
-    .SetIsStateful()  // TensorFlow sees that by itself only where a handle is not in a list.
-    .SetShapeFn(GroupedPooledShapes);
+    .SetIsStateful()  // TensorFlow infers this only for an input that is always one handle.
+    .SetShapeFn(GroupedPooledShapes)
+    .Doc(R"doc(
+Computes TfOpsEmbeddingBag for several lookups, which share the threads.
+
+params: For each lookup, its table or the handle of its table. A quantized table is uint8.
+ids: For each lookup, [bags..., length], or the flat values of ragged bags.
+row_splits: One vector for each ragged lookup.
+weights: One tensor for each weighted lookup, shaped like its ids.
+pooled: For each lookup, [bags..., dim].
+dtypes: For each lookup, the type of its pooled rows.
+is_ragged: For each lookup, whether it has row splits.
+is_weighted: For each lookup, whether it has weights.
+is_padded: For each lookup, whether it skips its padding id.
+padding_ids: For each lookup, its padding id.
+combiners: For each lookup, "sum", "mean", "sqrtn" or "max".
+names: For each lookup, what error messages call its ids.
+values_names: For each lookup, the `values_name` of TfOpsEmbeddingBag.
+bits: For each lookup, 8 or 4 if its table is quantized, else 0.
+dims: For each lookup, the width of the pooled rows if its table is quantized, else 0.
+)doc");
 
 REGISTER_OP("TfOpsGroupedEmbeddingBagGrad")
     .Input("gradient: dtypes")
-    .GROUPED_BAGS.Input("winners: Twinners")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Input("winners: Twinners")
     .Input("params_shape: N * Tshape")
     .Output("rows: N * int64")
     .Output("values: dtypes")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtypes: list({half, bfloat16, float, double})")
+    .Attr("Tids: list({int32, int64})")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("is_ragged: list(bool)")
+    .Attr("is_weighted: list(bool)")
+    .Attr("is_padded: list(bool)")
+    .Attr("padding_ids: list(int)")
+    .Attr("combiners: list(string)")
+    .Attr("names: list(string)")
+    .Attr("values_names: list(string)")
     .Attr("Twinners: list({int64}) >= 0")
     .Attr("N: int")
     .Attr("Tshape: {int32, int64}")
-    .SetShapeFn(SparseGradientShapes);
+    .SetShapeFn(SparseGradientShapes)
+    .Doc(R"doc(
+Computes TfOpsEmbeddingBagGrad for several lookups, which share the threads.
 
-REGISTER_OP("TfOpsQuantizeTable")
-    .Input("params: Tparams")
-    .Output("packed: uint8")
-    .Attr("Tparams: {resource, half, bfloat16, float, double}")
-    .Attr("dtype: {half, bfloat16, float, double}")
-    .Attr("bits: int = 8")
-    .SetIsStateful()
-    .SetShapeFn([](InferenceContext* c) {
-      ShapeHandle table;
-      TF_RETURN_IF_ERROR(TableShape(c, 0, &table));
-      c->set_output(0, c->Matrix(c->Dim(table, 0), c->UnknownDim()));
-      return absl::OkStatus();
-    });
-
-// A sparse gradient with each row once, ascending. Checks the ids.
-REGISTER_OP("TfOpsSumRows")
-    .Input("ids: Tids")
-    .Input("gradient: T")
-    .Input("num_rows: int64")
-    .Output("rows: Tids")
-    .Output("values: T")
-    .Attr("Tids: {int32, int64}")
-    .Attr("T: {float, double}")
-    .Attr("ids_name: string = 'ids'")
-    .SetShapeFn([](InferenceContext* c) {
-      ShapeHandle values;
-      const DimensionHandle rows = c->UnknownDim();
-      TF_RETURN_IF_ERROR(c->WithRankAtLeast(c->input(1), 1, &values));
-      TF_RETURN_IF_ERROR(c->ReplaceDim(values, 0, rows, &values));
-      c->set_output(0, c->Vector(rows));
-      c->set_output(1, values);
-      return absl::OkStatus();
-    });
-
-// Takes the results of TfOpsSumRows. The slots and settings of each rule are in update.h.
-REGISTER_OP("TfOpsUpdateRows")
-    .Input("params: resource")
-    .Input("slots: num_slots * resource")
-    .Input("ids: Tids")
-    .Input("gradient: T")
-    .Input("settings: double")
-    .Input("learning_rate: Trate")
-    .Input("weight_decay: double")
-    .Input("steps_before: Tstep")
-    .Attr("rule: {'sgd', 'momentum', 'nesterov', 'adagrad', 'rowwise', 'adam', 'amsgrad', 'ftrl'}")
-    .Attr("seed: int = 0")
-    .Attr("num_slots: int >= 0")
-    .Attr("Tids: {int32, int64}")
-    .Attr("T: {float, double}")
-    .Attr("Trate: {float, double}")
-    .Attr("Tstep: {int32, int64}")
-    .SetShapeFn(tensorflow::shape_inference::NoOutputs);
+gradient: For each lookup, the gradient of its pooled rows.
+ids: For each lookup, [bags..., length], or the flat values of ragged bags.
+row_splits: One vector for each ragged lookup.
+weights: One tensor for each weighted lookup, shaped like its ids.
+winners: The result of TfOpsEmbeddingBagWinners for each lookup with the combiner "max".
+params_shape: For each lookup, the shape of its table.
+rows: For each lookup, its distinct ids, ascending, without padding.
+values: For each lookup, the gradient of each of those rows.
+dtypes: For each lookup, the type of its pooled rows.
+is_ragged: For each lookup, whether it has row splits.
+is_weighted: For each lookup, whether it has weights.
+is_padded: For each lookup, whether it skips its padding id.
+padding_ids: For each lookup, its padding id.
+combiners: For each lookup, "sum", "mean", "sqrtn" or "max".
+names: For each lookup, what error messages call its ids.
+values_names: For each lookup, the `values_name` of TfOpsEmbeddingBag.
+)doc");
 
 }  // namespace tf_ops

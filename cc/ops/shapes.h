@@ -13,8 +13,6 @@
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"
 
-#define TF_OPS_ROW_SPLITS Input("row_splits: Tsplits").Attr("Tsplits: list({int32, int64}) >= 0")
-
 namespace tf_ops {
 
 using tensorflow::shape_inference::DimensionHandle;

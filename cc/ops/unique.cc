@@ -24,13 +24,18 @@ absl::Status UniqueShape(InferenceContext* c) {
   return absl::OkStatus();
 }
 
+absl::Status UniquePerRowShapes(InferenceContext* c) {
+  ShapeHandle outer;
+  TF_RETURN_IF_ERROR(OuterShape(c, c->input(0), /*item_rank=*/0, &outer));
+  return SetRaggedOutputs(c, outer);
+}
+
 constexpr char kComparable[] =
     "T: {bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, half, bfloat16, float, "
     "double, string}";
 
 }  // namespace
 
-// "indices" and "counts" are empty unless asked for. "axis" holds at most one axis.
 REGISTER_OP("TfOpsUnique")
     .Input("x: T")
     .Input("amounts: Tamounts")
@@ -44,19 +49,43 @@ REGISTER_OP("TfOpsUnique")
     .Attr("axis: list(int) = []")
     .Attr("with_indices: bool = false")
     .Attr("with_counts: bool = false")
-    .SetShapeFn(UniqueShape);
+    .SetShapeFn(UniqueShape)
+    .Doc(R"doc(
+Finds the distinct elements or slices of a tensor, in order of first occurrence.
+
+-0.0 equals 0.0, and a NaN equals nothing.
+
+x: A tensor of any shape.
+amounts: What each item adds to its count in place of 1, shaped like `inverse`, or an empty list.
+y: The distinct items.
+indices: The first position of each distinct item. It is empty without `with_indices`.
+inverse: The place in `y` of each item. It is shaped like `x`, or a vector if `axis` is given.
+counts: How often each distinct item occurs. It is empty without `with_counts`.
+out_idx: The type of `indices`, `inverse` and `counts`.
+axis: The axis whose slices are the items, or an empty list to compare single elements.
+with_indices: Whether to fill `indices`.
+with_counts: Whether to fill `counts`.
+)doc");
 
 REGISTER_OP("TfOpsUniquePerRow")
     .Input("x: T")
-    .TF_OPS_ROW_SPLITS.Output("y: T")
+    .Input("row_splits: Tsplits")
+    .Output("y: T")
     .Output("counts: int32")
     .Output("y_splits: out_splits_type")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
     .Attr(kComparable)
     .Attr("out_splits_type: {int32, int64} = DT_INT64")
-    .SetShapeFn([](InferenceContext* c) {
-      ShapeHandle outer;
-      TF_RETURN_IF_ERROR(OuterShape(c, c->input(0), /*item_rank=*/0, &outer));
-      return SetRaggedOutputs(c, outer);
-    });
+    .SetShapeFn(UniquePerRowShapes)
+    .Doc(R"doc(
+Finds the distinct values of each row, in order of first occurrence.
+
+x: [rows..., length], or the flat values of ragged rows.
+row_splits: The row splits of ragged rows, or an empty list.
+y: The distinct values of all rows, flat.
+counts: How often each of `y` occurs in its row.
+y_splits: The row splits of `y` and `counts`.
+out_splits_type: The type of `y_splits`.
+)doc");
 
 }  // namespace tf_ops

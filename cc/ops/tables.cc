@@ -1,0 +1,103 @@
+// The ops that write tables: training and quantizing.
+#include "cc/ops/tables.h"
+
+#include "cc/ops/shapes.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+
+namespace tf_ops {
+namespace {
+
+absl::Status PackedShape(InferenceContext* c) {
+  ShapeHandle table;
+  TF_RETURN_IF_ERROR(TableShape(c, 0, &table));
+  c->set_output(0, c->Matrix(c->Dim(table, 0), c->UnknownDim()));
+  return absl::OkStatus();
+}
+
+absl::Status SummedRowsShapes(InferenceContext* c) {
+  ShapeHandle values;
+  const DimensionHandle rows = c->UnknownDim();
+  TF_RETURN_IF_ERROR(c->WithRankAtLeast(c->input(1), 1, &values));
+  TF_RETURN_IF_ERROR(c->ReplaceDim(values, 0, rows, &values));
+  c->set_output(0, c->Vector(rows));
+  c->set_output(1, values);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+REGISTER_OP("TfOpsQuantizeTable")
+    .Input("params: Tparams")
+    .Output("packed: uint8")
+    .Attr("Tparams: {resource, half, bfloat16, float, double}")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("bits: int = 8")
+    .SetIsStateful()  // TensorFlow infers this only for an input that is always one handle.
+    .SetShapeFn(PackedShape)
+    .Doc(R"doc(
+Packs each row of a table into codes, a scale and an offset.
+
+cc/lib/embedding/quantize.h has the format. A row that float32 cannot hold is an error.
+
+params: The table, [rows, dim], or its handle.
+packed: [rows, bytes of a packed row].
+dtype: The type of the table.
+bits: The width of a code, 8 or 4.
+)doc");
+
+REGISTER_OP("TfOpsSumRows")
+    .Input("ids: Tids")
+    .Input("gradient: T")
+    .Input("num_rows: int64")
+    .Output("rows: Tids")
+    .Output("values: T")
+    .Attr("Tids: {int32, int64}")
+    .Attr("T: {float, double}")
+    .Attr("ids_name: string = 'ids'")
+    .SetShapeFn(SummedRowsShapes)
+    .Doc(R"doc(
+Sums the rows of a sparse gradient that have the same id.
+
+ids: A vector. An id outside [0, num_rows) is an error.
+gradient: One row for each id.
+num_rows: A scalar, the number of rows of the table.
+rows: The distinct ids, ascending.
+values: The sum for each of `rows`.
+ids_name: What error messages call the ids.
+)doc");
+
+REGISTER_OP("TfOpsUpdateRows")
+    .Input("params: resource")
+    .Input("slots: num_slots * resource")
+    .Input("ids: Tids")
+    .Input("gradient: T")
+    .Input("settings: double")
+    .Input("learning_rate: Trate")
+    .Input("weight_decay: double")
+    .Input("steps_before: Tstep")
+    .Attr("rule: {'sgd', 'momentum', 'nesterov', 'adagrad', 'rowwise', 'adam', 'amsgrad', 'ftrl'}")
+    .Attr("seed: int = 0")
+    .Attr("num_slots: int >= 0")
+    .Attr("Tids: {int32, int64}")
+    .Attr("T: {float, double}")
+    .Attr("Trate: {float, double}")
+    .Attr("Tstep: {int32, int64}")
+    .SetShapeFn(tensorflow::shape_inference::NoOutputs)
+    .Doc(R"doc(
+Applies one step of an optimizer to some rows of a variable, in place.
+
+cc/lib/embedding/update.h lists the formula, the slots and the settings of each rule.
+
+params: The handle of the variable.
+slots: The handles of the rule's slots, which have the type of `gradient`.
+ids: Distinct and ascending, as TfOpsSumRows returns them.
+gradient: One row for each id. It is double for a variable of double, else float.
+settings: A vector of the rule's constants.
+learning_rate: A scalar.
+weight_decay: A scalar. Each updated row first shrinks by this times the learning rate.
+steps_before: A scalar, the number of steps that the optimizer has already taken.
+rule: The optimizer's formula.
+seed: Seeds the random rounding of half and bfloat16 variables.
+)doc");
+
+}  // namespace tf_ops
