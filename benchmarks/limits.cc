@@ -57,7 +57,7 @@ void OnAllCores(int64_t size, const Work& work) {
   pthread_attr_destroy(&attributes);
 }
 
-// Enough independent chains to fill the pipelines.
+// Repeats the operation in enough independent chains to fill the processor's pipelines.
 template <class Vector, class Number, class Operation>
 void RepeatOnVectors(int64_t numbers, Number operand, const Operation& operation) {
   constexpr int kChains = 12, kLanes = sizeof(Vector) / sizeof(Number);
@@ -143,7 +143,7 @@ void multiply_int64(int64_t integers) {
   RepeatOnVectors<Integers>(integers, uint64_t{3}, [](Integers a, Integers b) { return a * b; });
 }
 
-// As a string tensor lives: TensorFlow sets it up and tears it down on one thread.
+// Strings are filled on all cores, but set up and freed on one thread, as TensorFlow does it.
 void make_strings(char* memory, int64_t count, int64_t size) {
   auto* strings = reinterpret_cast<TF_TString*>(memory);
   for (int64_t i = 0; i < count; ++i) TF_TString_Init(&strings[i]);

@@ -10,13 +10,13 @@
 namespace tf_ops {
 namespace {
 
-// The least number in the files of a group and of those above it. A container may see its own
-// group at the top, and none of the folders below.
+// Returns the lowest limit that `file` sets for a control group or for any of its parents. Missing
+// files are skipped, because a container may see its own group as the top folder.
 double LeastAlong(const std::string& top, std::string group, const char* file) {
   double least = std::numeric_limits<double>::infinity();
   for (size_t end = group.size(); end != std::string::npos; end = group.rfind('/')) {
     group.resize(end);
-    double bytes = 0;  // "max" is no number.
+    double bytes = 0;  // A limit of "max" fails to parse, and so is skipped.
     if (std::ifstream(top + group + "/" + file) >> bytes) least = std::min(least, bytes);
   }
   return least;

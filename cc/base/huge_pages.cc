@@ -14,8 +14,8 @@
 namespace tf_ops {
 namespace {
 
-// Linux's numbers. Older headers lack the second, and kernels before 6.1 refuse it; their
-// background thread gets there slowly, on the first alone.
+// These are MADV_HUGEPAGE and MADV_COLLAPSE, which older headers lack. Linux before 6.1 refuses the
+// collapse, but its background thread still moves the pages in time.
 constexpr int kUseHugePages = 14, kCollapseNow = 25;
 
 bool Enabled() {
@@ -46,8 +46,9 @@ struct Pages {
   size_t count;
 };
 
-// Adds `pages` to what has been read of a table, and returns what had been before. Nothing tells
-// when a table is freed, so the record is dropped now and then; advice repeated costs little.
+// Adds `pages` to the count of pages read from a table, and returns the previous count. Nothing
+// reports that a table was freed, so the counts are reset now and then. That only repeats some
+// advice, which is cheap.
 size_t CountRead(const Pages& table, size_t pages) {
   constexpr size_t kMostTables = 4096, kPassesRemembered = 1024;
   static std::mutex mutex;

@@ -21,7 +21,7 @@ Status RunJobs(const Workers& workers, const std::vector<double>& job_ns,
   const int64_t jobs = job_ns.size();
   if (jobs == 1) return job(0, workers);
   const double total_ns = std::accumulate(job_ns.begin(), job_ns.end(), 0.0);
-  // Longest first, so that the short ones even out the end.
+  // The longest jobs start first, so that the short ones can fill the gaps at the end.
   std::vector<int64_t> order(jobs);
   std::iota(order.begin(), order.end(), 0);
   std::sort(order.begin(), order.end(), [&](auto a, auto b) { return job_ns[a] > job_ns[b]; });

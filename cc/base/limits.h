@@ -22,7 +22,7 @@ struct Limit {
   Status Refuse(std::string_view before, double size, std::string_view after) const;
 };
 
-// Each is for one call.
+// Each limit applies to one call of an op.
 inline Limit most_crosses{"TF_OPS_MAX_CROSSES", int64_t{1} << 28};
 inline Limit most_cross_bytes{"TF_OPS_MAX_CROSS_BYTES", int64_t{1} << 32};
 inline Limit most_empty_rows{"TF_OPS_MAX_EMPTY_ROWS", int64_t{1} << 24};
@@ -31,7 +31,7 @@ inline Limit most_top_k_tags{"TF_OPS_MAX_TOP_K_TAGS", int64_t{1} << 28};
 inline Limit* const kLimits[] = {&most_crosses, &most_cross_bytes, &most_empty_rows,
                                  &most_top_k_tags};
 
-// Not to be called while kernels run.
+// This writes the limits, so it must not be called while kernels run.
 Status ReadLimitsFromEnvironment();
 
 // A row without values takes no memory in a dense or sparse input, but does in the results.

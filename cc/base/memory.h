@@ -20,7 +20,7 @@ bool FitsInMemory(double bytes);
 // The error for `bytes` that do not fit.
 Status TooLarge(std::string_view what, double bytes);
 
-// Aligned for any vector. Throws std::bad_alloc.
+// Returns memory that is aligned for any SIMD vector, or throws std::bad_alloc.
 void* AllocateAligned(int64_t count, size_t element_size);
 
 // Scratch memory, left uninitialised.
@@ -51,7 +51,7 @@ class Buffer {
   int64_t size_ = 0;
 };
 
-// memcpy without the call for the short strings that features and tokens mostly are.
+// Copies like memcpy, but inline for up to 16 bytes, because most features and tokens are short.
 inline void CopyBytes(const char* from, size_t size, char* to) {
   const auto copy_both_ends = [&](auto word) {
     std::memcpy(to, from, sizeof(word));

@@ -17,7 +17,7 @@ class Workers {
   // How many threads can work at once, the calling one included.
   virtual int count() const = 0;
 
-  // Work that takes less is over before another thread could help.
+  // Work that takes less time than this is over before another thread could help.
   virtual double worth_sharing_ns() const { return 100'000; }
 
   // Calls task(0) to task(tasks - 1) and returns when all have ended. If a task throws, so does

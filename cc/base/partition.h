@@ -16,7 +16,7 @@ template <class BucketOf, class Move>
 Buffer<int64_t> Partition(const Workers& workers, int64_t size, int64_t buckets,
                           const BucketOf& bucket_of, const Move& move) {
   Chunks chunks = Divide(workers, size, /*item_ns=*/2);
-  // Each chunk adds a histogram to the serial step below, so there are no spare ones.
+  // Each chunk adds a histogram to the serial step below, so a thread gets only one chunk.
   chunks.count = std::min<int64_t>(chunks.count, workers.count());
   Buffer<int64_t> histograms(chunks.count * buckets);
 

@@ -13,7 +13,7 @@
 namespace tf_ops {
 namespace {
 
-// Shared with the helpers, which may wake long after the last task has ended.
+// The helper threads share ownership of a job, because they may wake long after its last task.
 class Job {
  public:
   Job(int64_t tasks, FunctionRef<void(int64_t)> task) : tasks_(tasks), task_(task) {}
@@ -72,7 +72,8 @@ void PoolWorkers::Run(int64_t tasks, FunctionRef<void(int64_t)> task) const {
   try {
     for (int64_t i = 0; i < helpers; ++i) Schedule([job] { job->Work(); });
   } catch (const std::bad_alloc&) {
-    // The helpers already scheduled refer to this frame. The job gets done with fewer of them.
+    // Throwing here would free the task under the helpers that are already scheduled. So the job
+    // goes on with fewer helpers.
   }
   job->Work();
   job->Wait();

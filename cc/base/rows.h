@@ -14,10 +14,10 @@ namespace tf_ops {
 
 using Shape = std::vector<int64_t>;
 
-// "[2, 3]"
+// Formats a shape as in "[2, 3]".
 std::string ToString(const Shape& shape);
 
-// As a double, because the sizes of an empty or sparse array may multiply to anything.
+// The count is a double, because the axes of an empty or sparse array may multiply past int64.
 double CountElements(const Shape& shape);
 
 // The coordinates of the element at `position` in a row-major array. Requires that it exists.
@@ -33,7 +33,7 @@ class Rows {
   static Status Dense(std::string_view name, Shape outer, int64_t length, Rows* rows);
   // Checks `splits`, which come from outside. `name` is the argument that they belong to.
   static Status Ragged(std::string_view name, Integers splits, int64_t num_values, Rows* rows);
-  // For splits that `lib` has computed itself.
+  // Skips the checks, for splits that `lib` has computed itself.
   static Rows Trusted(const Buffer<int64_t>& splits);
 
   bool is_ragged() const { return splits_.size() > 0; }
@@ -49,11 +49,11 @@ class Rows {
   int64_t RowOf(int64_t position) const;
   Shape Locate(int64_t position) const;
 
-  // Where a user finds a value, to follow the argument's name: "[3, 1]". Row and place are not the
-  // coordinates in a sparse or nested ragged tensor. For those, `values_name` is the attribute that
-  // holds the values, and this gives ".values[7]".
+  // Says where a value is, for an error message to put after the argument's name: "[3, 1]". A
+  // sparse or nested ragged tensor is not indexed by row and place. For those, set_values_name
+  // names the attribute that holds the flat values, and the result is like ".values[7]".
   std::string Where(int64_t position) const;
-  // The same for a row: "[3]", or nothing if it is the only one there could be.
+  // Says where a row is, as in "[3]". The result is empty if the input has no axis of rows.
   std::string WhereRow(int64_t row) const;
   void set_values_name(std::string_view name) { values_name_ = name; }
 

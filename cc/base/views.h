@@ -48,8 +48,8 @@ class Strings {
 
   explicit operator bool() const { return get_ != nullptr; }
   std::string_view operator[](int64_t i) const { return get_(data_, i); }
-  // Fetches the string's object, and with it a short string's bytes. GCC would drop a call of
-  // this, as one without effect.
+  // Prefetches the string's object, which holds the bytes of a short string too. It must be
+  // inlined, because GCC drops a call to a function that only prefetches.
   [[gnu::always_inline]] void Prefetch(int64_t i) const {
     const char* object = static_cast<const char*>(data_) + i * stride_;
     __builtin_prefetch(object);

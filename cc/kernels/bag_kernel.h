@@ -12,7 +12,7 @@
 
 namespace tf_ops::embedding {
 
-// What the attributes say of one tensor of ids.
+// The attributes that describe one tensor of ids and its table.
 struct Lookup {
   std::string name = "ids";
   std::string values_name;
@@ -43,7 +43,8 @@ class BagKernel : public Kernel {
     return InvalidArgument(name, " must be a list of ", wanted, " tensors, but has ", given);
   }
 
-  // For each lookup, its tensor in a list that has one only for those that `has`; else null.
+  // The input list `name` has a tensor only for the lookups where has(lookup) is true. This gives
+  // each lookup its tensor, or null.
   template <class Has>
   Status Spread(const Call& call, std::string_view name, const Has& has,
                 std::vector<const Tensor*>* tensors) const {
@@ -83,7 +84,7 @@ class BagKernel : public Kernel {
     if (lookup.combiner == Combiner::kMax) {
       return InvalidArgument("combiner \"max\" takes no weights");
     }
-    // "ids[2]" goes with "weights[2]".
+    // Errors number the weights like their ids: those of "ids[2]" are "weights[2]".
     const std::string name =
         "weights" + lookup.name.substr(std::min(lookup.name.find('['), lookup.name.size()));
     TF_OPS_TRY(CheckWideType(name, weights->dtype(), lookup.dtype));

@@ -62,14 +62,14 @@ Status ViewMatrix(std::string_view name, const Tensor* tensor, int64_t states,
   return {};
 }
 
-// An empty matrix means none.
+// Reads an optional matrix. A matrix without elements counts as absent.
 inline Status OptionalMatrix(const Call& call, std::string_view name, const Tensor** tensor) {
   TF_OPS_TRY(call.OptionalInput(name, tensor));
   if (*tensor && (*tensor)->NumElements() == 0) *tensor = nullptr;
   return {};
 }
 
-// In what the decoders and the CRF differ, when they read a batch.
+// The decoders and the CRF read a batch in the same way, except for these names and options.
 struct Conventions {
   std::string weights_name;
   std::string lengths_name = "lengths";
@@ -98,7 +98,8 @@ Status ViewBatch(const Call& call, const Tensor* weights_tensor, const Conventio
     TF_OPS_TRY(
         ViewMatrix(conventions.weights_name, weights_tensor, states, start_and_end, &weights));
     TF_OPS_TRY(ViewMatrix("allowed_transitions", allowed_tensor, states, start_and_end, &allowed));
-    // Where nothing holds the states, a shape may claim any number of them.
+    // If the scores and both matrices are empty, the shape may claim any number of states. The
+    // transitions are then left empty, so that this number allocates nothing.
     if (scores.NumElements() > 0 || weights.size > 0 || allowed.size > 0) {
       batch->transitions = Transitions<T>(states, weights, allowed, conventions.space);
     }

@@ -27,7 +27,8 @@ class CrossKernel : public Kernel {
     Buffer<int64_t> splits;
     TF_OPS_TRY(CountCrosses(columns, &splits, call.workers()));
     TF_OPS_TRY(call.OutputSplits(1, splits));
-    if (dense_last_) {  // Only now, so that errors number the columns as the caller does.
+    // The columns are reordered after the checks, so that errors number them as the caller does.
+    if (dense_last_) {
       std::stable_partition(columns.begin(), columns.end(),
                             [](const Column& column) { return column.rows.is_ragged(); });
     }

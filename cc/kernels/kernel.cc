@@ -12,7 +12,8 @@
 namespace tf_ops {
 namespace {
 
-// Read as the library loads. A server has no Python import to fail, so the kernels report it.
+// The environment is read as the library loads. A server has no Python import that could fail on a
+// bad setting, so each kernel's constructor reports it.
 const Status environment = [] {
   TF_OPS_TRY(simd::ChooseTargetFromEnvironment());
   return ReadLimitsFromEnvironment();

@@ -27,7 +27,7 @@ Status CheckShape(std::string_view name, const Tensor& tensor, const Shape& shap
 // Whether row splits of this type can index a result of `size` values.
 Status CheckSplitsType(tensorflow::DataType type, int64_t size);
 
-// Each requires a tensor of a fitting dtype.
+// These do not check the dtype, which the op's definition must guarantee.
 Integers IntegersOf(const Tensor& tensor);
 Strings StringsOf(const Tensor& tensor);
 FloatType FloatTypeOf(const Tensor& tensor);
@@ -58,7 +58,7 @@ class Call {
   tensorflow::OpInputList InputList(std::string_view name) const;
   // An optional input is a list of at most one tensor. Gives null for an empty list.
   Status OptionalInput(std::string_view name, const Tensor** tensor) const;
-  // ViewRows for `values` and the optional input "row_splits".
+  // Calls ViewRows on `values` and the optional input "row_splits".
   Status InputRows(std::string_view name, const Tensor& values, int item_rank, Rows* rows) const;
 
   Status Allocate(int output, const Shape& shape, Tensor** tensor) const;

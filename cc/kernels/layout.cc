@@ -42,7 +42,8 @@ class RowSplitsToSparse final : public Kernel {
     const Integers splits = IntegersOf(call.Input("row_splits"));
     Rows rows;
     TF_OPS_TRY(Rows::Ragged("input", splits, splits.size() ? splits[splits.size() - 1] : 0, &rows));
-    if (!most_crosses.Allows(rows.num_values())) {  // Nothing else is made sparse.
+    // Only crosses are made sparse by this op, so their limit applies.
+    if (!most_crosses.Allows(rows.num_values())) {
       return most_crosses.Refuse("row_splits claim", rows.num_values(), "crosses");
     }
     Tensor *indices = nullptr, *dense_shape = nullptr;

@@ -166,7 +166,7 @@ struct BestPaths final : CrfKernel<BestPaths> {
     TF_OPS_TRY(OptionalInput(call, "k", {}, &k_tensor));
     const int64_t k = k_tensor ? IntegersOf(*k_tensor)[0] : 1;
     TF_OPS_TRY(CheckPathCount(rows, k));
-    if (rows.is_ragged()) {  // The paths get row splits of the same type.
+    if (rows.is_ragged()) {  // Python gives the paths row splits of the input's type.
       const int64_t longest = std::max(rows.num_values(), rows.count());
       TF_OPS_TRY(CheckSplitsType(call.Input("row_splits").dtype(), k * longest));
     }

@@ -16,16 +16,17 @@ using tensorflow::tstring;
 
 // A tstring holds this many bytes within itself.
 constexpr size_t kShort = TF_TString_SmallCapacity;
-// Longer strings share an allocation with their neighbours, since malloc and free would cost more
-// than all the rest. A string that outlives them keeps that alive, so it stays small, and
-// within the sizes that malloc serves quickly.
+// From TensorFlow 2.21, longer strings share an allocation with their neighbours, because a malloc
+// and a free for each would dominate the op. The allocation is small, because one surviving string
+// keeps all of it alive, and because malloc serves small sizes quickly.
 constexpr size_t kMostSharedBytes = 1000;
 
 template <class String>
 using Owner = typename String::template owner<std::unique_ptr<char[]>>;
 
 void CopyShort(std::string_view text, const char* readable_end, tstring* string) {
-  new (string) tstring();  // It is empty already. Told so, the compiler drops every other case.
+  // The string is already empty. Constructing it again lets the compiler drop every other case.
+  new (string) tstring();
   string->resize_uninitialized(text.size());
   char* bytes = const_cast<char*>(string->data());
   if (reinterpret_cast<uintptr_t>(text.data()) + kShort <=
@@ -37,7 +38,7 @@ void CopyShort(std::string_view text, const char* readable_end, tstring* string)
   }
 }
 
-// The bytes that the first of `texts`, and the long ones after it that fit, take together.
+// Returns the size of an allocation for the first text and for the following long texts that fit.
 size_t SharedBytes(const std::string_view* texts, int64_t count) {
   size_t bytes = texts[0].size() + 1;
   for (int64_t k = 1; k < count; ++k) {
@@ -52,7 +53,7 @@ size_t SharedBytes(const std::string_view* texts, int64_t count) {
 template <class String, class = void>
 struct LongCopier {
   void Copy(const std::string_view* texts, int64_t, String* string) {
-    // tstring::assign would write through the null of a failed malloc.
+    // This allocates by itself, because tstring::assign does not check whether malloc failed.
     const size_t size = texts[0].size();
     char* bytes = static_cast<char*>(std::malloc(size + 1));
     if (bytes == nullptr) throw std::bad_alloc();
@@ -74,7 +75,7 @@ struct LongCopier<String, std::void_t<Owner<String>>> {
       next = owner->value().get(), end = next + bytes;
     }
     std::memcpy(next, text.data(), text.size());
-    next[text.size()] = '\0';  // For the ops that call c_str().
+    next[text.size()] = '\0';  // Some of TensorFlow's ops call c_str().
     string->assign_as_shared_view(next, text.size(), owner.get());
     next += text.size() + 1;
   }

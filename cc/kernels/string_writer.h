@@ -6,7 +6,7 @@
 
 namespace tf_ops {
 
-// For the strings of a newly allocated tensor.
+// Returns a writer for the strings of a newly allocated tensor, which must all be empty.
 StringWriter WriterOf(tensorflow::tstring* strings);
 
 }  // namespace tf_ops

@@ -54,7 +54,7 @@ Status CheckFlatIds(std::string_view name, Integers ids, int64_t rows) {
   return CheckIds(bag, rows);
 }
 
-// The number of values in one row, of an array that has some.
+// Returns the number of values in one row. The array must have at least one row.
 int64_t RowSize(const Tensor& array) { return array.NumElements() / array.dim_size(0); }
 
 class SumRows final : public Kernel {
@@ -69,13 +69,14 @@ class SumRows final : public Kernel {
     if (rows < 0) return InvalidArgument("num_rows = ", rows, " is negative");
     if (gradient.dims() == 0) return InvalidArgument("gradient must have rows, but is a scalar");
     TF_OPS_TRY(CheckShape(ids_name_, ids, {gradient.dim_size(0)}));
-    if (AreDistinctRows(IntegersOf(ids), rows)) {  // As the bags' gradients are.
+    // The gradient of a bag already has distinct, ascending ids, so it passes through.
+    if (AreDistinctRows(IntegersOf(ids), rows)) {
       call.context()->set_output(0, ids);
       call.context()->set_output(1, gradient);
       return {};
     }
 
-    // This is the gradient of bags of one id each.
+    // Summing by id is the same as taking the gradient of bags that hold one id each.
     Bags bags;
     bags.ids = IntegersOf(ids);
     TF_OPS_TRY(CheckFlatIds(ids_name_, bags.ids, rows));

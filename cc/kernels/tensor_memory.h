@@ -1,8 +1,9 @@
 // Where the memory of the kernels' tensors comes from.
 //
-// With oneDNN on, TensorFlow keeps large tensors in a pool that cannot bear being refused memory:
-// it sleeps ten seconds with its lock held, or throws and never releases it. So in a process that
-// may be refused, ours come from malloc. Elsewhere the pool spares them their page faults.
+// With oneDNN on, TensorFlow takes large tensors from a pool. When the system refuses that pool
+// memory, it sleeps ten seconds with its lock held, or throws and never releases the lock. So in a
+// process that may be refused memory, our tensors come from malloc. Otherwise they use the pool,
+// which saves page faults.
 #ifndef TF_OPS_KERNELS_TENSOR_MEMORY_H_
 #define TF_OPS_KERNELS_TENSOR_MEMORY_H_
 
@@ -31,7 +32,7 @@ inline tensorflow::Tensor UnpooledTensor(tensorflow::DataType dtype,
       try {
         return AllocateAligned(bytes, 1);
       } catch (const std::bad_alloc&) {
-        return nullptr;  // TensorFlow's frames clean nothing up for an exception.
+        return nullptr;  // TensorFlow's code would not clean up after an exception.
       }
     }
     void DeallocateRaw(void* data) override { std::free(data); }

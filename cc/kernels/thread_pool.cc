@@ -9,7 +9,7 @@ namespace tf_ops {
 
 IntraOpWorkers::IntraOpWorkers(const tensorflow::DeviceBase& device)
     : pool_(device.tensorflow_cpu_worker_threads()->workers),
-      // tf.data lowers the second limit for the ops that it runs.
+      // tf.data lowers the per-thread limit for the ops that it runs.
       count_(std::max(1, std::min(device.tensorflow_cpu_worker_threads()->num_threads,
                                   tensorflow::GetPerThreadMaxParallelism()))) {}
 

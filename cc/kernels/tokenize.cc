@@ -15,11 +15,11 @@ class TokenizeKernel : public Kernel {
         values_name_(Attribute<std::string>(c, "values_name")) {}
 
  protected:
-  // `input` comes with the rows and decisions of the argument `name`.
+  // The caller has filled in the rows and decisions of `input` from the op's input `name`.
   Status Tokenize(const Call& call, std::string_view name, TokenizerInput& input) const {
     const Tensor& strings = call.Input("strings");
     const Shape& outer = input.rows.outer();
-    // Ragged strings and ragged decisions come flattened, and then only the counts can agree.
+    // Ragged strings and ragged decisions arrive flattened, so only their counts can be compared.
     const bool flattened = strings.dims() == 1 || call.InputList("row_splits").size() == 1;
     if (flattened ? strings.NumElements() != input.rows.count() : ShapeOf(strings) != outer) {
       return InvalidArgument(name, " must have a row for each string, but has ", ToString(outer),

@@ -10,7 +10,8 @@
 namespace tf_ops::unique {
 namespace {
 
-// Each element of `x` as an item. Booleans are copied to `flags`, where all that are true are 1.
+// Views each element of `x` as an item. Any nonzero byte is a true boolean, so booleans are first
+// copied to `flags` as 0 or 1.
 Items ElementsOf(const Tensor& x, Buffer<Flag>* flags) {
   Items items;
   items.count = x.NumElements();
@@ -101,7 +102,7 @@ class UniqueKernel final : public Kernel {
     *axis = axis_[0] < 0 ? axis_[0] + rank : axis_[0];
     items->count = x.dim_size(*axis);
     if (x.NumElements() == 0) {
-      items->inner = 0;  // The other sizes may multiply to anything.
+      items->inner = 0;  // The other axes of an empty tensor could overflow a product.
       return {};
     }
     for (int i = 0; i < *axis; ++i) items->outer *= x.dim_size(i);

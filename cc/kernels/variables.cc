@@ -70,7 +70,7 @@ Status Variables::Lock() {
 }
 
 void Variables::WillRead(int i, double bytes) const {
-  // A plain tensor may be gone after this call.
+  // Only variables move to huge pages, because a plain tensor may be freed right after this call.
   if (entries_[i].variable != nullptr)
     AdviseTable((*this)[i].data(), (*this)[i].TotalBytes(), bytes);
 }

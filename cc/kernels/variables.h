@@ -22,14 +22,15 @@ class Variables {
   Variables(const Variables&) = delete;
   ~Variables();
 
-  // Takes a handle, or for kRead any tensor. To be called for each of them before Lock.
+  // Adds a variable by its handle. With kRead, a plain tensor is accepted too. Call this before
+  // Lock.
   Status Add(std::string_view name, const Tensor& input);
-  // For kWrite, gives each variable memory of its own if a reader still holds its tensor.
+  // Locks all the variables. With kWrite, it then copies any tensor that a reader still holds.
   Status Lock();
 
-  // The value of the input that was added in this place.
+  // Returns the value of the ith input that was added.
   const Tensor& operator[](int i) const { return *entries_[i].value; }
-  // Tells that about `bytes` of it will be read at random.
+  // Announces random reads of about `bytes` from the ith input, which may move it to huge pages.
   void WillRead(int i, double bytes) const;
 
  private:

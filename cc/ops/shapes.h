@@ -25,8 +25,8 @@ inline std::vector<ShapeHandle> InputShapes(InferenceContext* c, std::string_vie
   return shapes;
 }
 
-// For an output that joins the axes of several inputs. TensorFlow's graph optimizer aborts on a
-// shape of more elements than int64 can count.
+// Sets an output's shape, unless it has more elements than int64 can count: TensorFlow's graph
+// optimizer aborts on such a shape. An output that joins the axes of several inputs needs this.
 inline absl::Status SetCountableOutput(InferenceContext* c, int output, ShapeHandle shape) {
   int64_t count = 1;
   for (int i = 0; i < c->Rank(shape) && c->ValueKnown(c->Dim(shape, i)); ++i) {
@@ -62,8 +62,8 @@ inline absl::Status OuterShape(InferenceContext* c, ShapeHandle values, int item
   return absl::OkStatus();
 }
 
-// For an op whose last output is row splits with a row for each element of `outer`, and whose
-// other outputs are the flat values that go with them.
+// Sets all outputs of an op with ragged results. The last is the row splits, with a row for each
+// element of `outer`, and the others are flat values.
 inline absl::Status SetRaggedOutputs(InferenceContext* c, ShapeHandle outer) {
   const int last = c->num_outputs() - 1;
   const ShapeHandle values = c->Vector(c->UnknownDim());

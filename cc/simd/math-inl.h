@@ -19,7 +19,7 @@ struct Constants {
   static constexpr T kBias = kFloat ? 127 : 1023;
   // Adding this rounds a small number to an integer, and leaves that in the lowest bits.
   static constexpr T kRounder = kFloat ? 0x1.8p23 : 0x1.8p52;
-  // ln 2 in two parts. The first is so short that its product with an exponent is exact.
+  // ln 2 is split in two. The high part has so few bits that its product with an exponent is exact.
   static constexpr T kLn2High = kFloat ? 0x1.62ep-1 : 0x1.62e42feep-1;
   static constexpr T kLn2Low = kFloat ? 3.1946184945309417e-5 : 1.9082149292705877e-10;
   // Enough terms for the rest of each series to stay below half a unit in the last place.

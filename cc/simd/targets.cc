@@ -18,10 +18,10 @@ int64_t forced_target = 0;
 int64_t RunnableTargets() {
   int64_t targets = HWY_STATIC_TARGET;
 #if defined(__x86_64__)
-  // Every feature that Highway lets the compiler use for the target. The builtin also asks
-  // whether the operating system saves the wide registers.
+  // A target needs every feature that Highway lets the compiler use for it. The builtin also checks
+  // that the operating system saves the wide registers.
   __builtin_cpu_init();
-  // The builtin of clang 14 does not know this one.
+  // F16C is read from CPUID, because the builtin of clang 14 does not know it.
   unsigned a, b, c, d;
   static const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 #define HAS __builtin_cpu_supports

@@ -9,7 +9,8 @@
 #include "cc/base/status.h"
 
 #if defined(__x86_64__)
-// The others add nothing that these kernels use, and each version of Highway has more of them.
+// Other targets add nothing that these kernels use. The wanted ones are listed, because each
+// version of Highway has more.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_EMU128 | HWY_SCALAR))
 #else
 #define HWY_COMPILE_ONLY_STATIC
@@ -23,7 +24,7 @@ std::vector<std::string> AvailableTargets();
 // The target that vector code runs on: the best, unless another was chosen.
 std::string ChosenTarget();
 
-// Not to be called while vector code runs.
+// Makes vector code run on the named target. It must not be called while vector code runs.
 Status ChooseTarget(std::string_view name);
 
 // Chooses the target in the variable TF_OPS_SIMD, if that is set.

@@ -127,6 +127,6 @@ void ThreadsShareALargeBatchWithoutChangingABit() {
 int main() {
   using namespace tf_ops::sequence;
   return tf_ops::RunTests({NoPathBeatsADecodedOne<float>, NoPathBeatsADecodedOne<double>,
-                   TheCrfSumsOverEveryPath<float>, TheCrfSumsOverEveryPath<double>,
-                   ThreadsShareALargeBatchWithoutChangingABit});
+                           TheCrfSumsOverEveryPath<float>, TheCrfSumsOverEveryPath<double>,
+                           ThreadsShareALargeBatchWithoutChangingABit});
 }

@@ -127,6 +127,7 @@ void StringsThatShareAHashTakeLinearTime() {
 int main() {
   using namespace tf_ops::unique;
   return tf_ops::RunTests({UniqueIsTheSameOnManyThreads, ACollisionBringsNewKeys,
-                   ItemsThatDifferInOneByteAreToldApart, ARowTooLongForItsCountsIsRefusedUnread,
-                   KeysThatShareASlotTakeLinearTime, StringsThatShareAHashTakeLinearTime});
+                           ItemsThatDifferInOneByteAreToldApart,
+                           ARowTooLongForItsCountsIsRefusedUnread, KeysThatShareASlotTakeLinearTime,
+                           StringsThatShareAHashTakeLinearTime});
 }

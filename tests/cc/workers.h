@@ -71,7 +71,8 @@ class ThreadWorkers final : public Dividing<PoolWorkers> {
       const std::lock_guard lock(mutex_);
       threads_.emplace_back(std::move(work));
     }
-    std::this_thread::yield();  // Or the caller would have done small tasks before a thread starts.
+    // Without this yield, the caller would finish small tasks before the new thread starts.
+    std::this_thread::yield();
   }
 
   mutable std::mutex mutex_;

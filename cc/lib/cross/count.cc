@@ -8,7 +8,7 @@ namespace {
 
 double CrossesOf(const Columns& columns, int64_t row) {
   double count = 1;
-  // Kept finite, so that an empty column still makes it 0.
+  // The count is kept finite, so that an empty column still makes it 0 and not NaN.
   for (const Column& column : columns) count = std::min(count, 1e280) * column.rows.length(row);
   return count;
 }

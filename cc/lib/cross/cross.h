@@ -38,11 +38,11 @@ struct CrossHash {
 void HashCrosses(const Columns& columns, const Rows& crosses, const CrossHash& hash, int64_t* out,
                  const Workers& workers);
 
-// No less than the total length of the strings that JoinCrosses writes.
+// Returns an upper bound on the total length of the strings that JoinCrosses writes.
 double JoinedBytes(const Columns& columns, const Rows& crosses, std::string_view separator,
                    const Workers& workers);
 
-// Integers are written in decimal.
+// Joins the values of each cross with `separator`. Integers are written in decimal.
 void JoinCrosses(const Columns& columns, const Rows& crosses, std::string_view separator,
                  StringWriter out, const Workers& workers);
 

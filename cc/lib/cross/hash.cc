@@ -18,9 +18,9 @@ namespace {
 
 using namespace simd::HWY_NAMESPACE;
 
-// The chains of this many crosses stay in L1.
+// A chain is the running hash of a cross. The chains of this many crosses stay in L1.
 constexpr int64_t kBatch = 1024;
-// Spans are short and uneven. Taking a whole stride of each, even past its end, saves the branch.
+// Spans are short and uneven. Reading whole strides, even past a span's end, saves a branch.
 constexpr int64_t kStride = 8;
 
 // Writes chain ^ value for each of `count` chains, and for each value. Returns the end.
@@ -48,7 +48,7 @@ void HashRange(const Columns& columns, const Values& values, const Rows& crosses
   const Modulus bucket(hash.num_buckets > 0 ? hash.num_buckets : INT64_MAX);
   const Buffer<Span> boxes(most * num_columns);
   const Buffer<uint64_t> memory(3 * most + kStride);
-  uint64_t* const prefixes = memory.data();  // How many each box has so far.
+  uint64_t* const prefixes = memory.data();  // The number of prefixes in each box so far.
   uint64_t* const chains = prefixes + most;
   uint64_t* const combined = chains + most;
 
@@ -71,7 +71,7 @@ void HashRange(const Columns& columns, const Values& values, const Rows& crosses
       }
       for (int64_t i = 0; i < to - combined; ++i) chains[i] = Mix(combined[i]);
     }
-    // A loop of its own, because Mix has a vector form and the high half of a product has none.
+    // The modulus has its own loop, because it cannot be vectorised and would hold Mix back.
 #pragma GCC unroll 4
     for (int64_t i = 0; i < size; ++i) out[begin + i] = bucket(chains[i]);
   }

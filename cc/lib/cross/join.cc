@@ -83,14 +83,14 @@ class Joiner {
   const StringWriter out_;
   int64_t written_;
   std::vector<int64_t> picks_;
-  std::vector<size_t> prefix_sizes_;  // Before each column.
+  std::vector<size_t> prefix_sizes_;  // The size of the prefix before each column.
   std::vector<char> prefix_ = std::vector<char>(kSpare);
   Buffer<char> joined_;
   size_t ends_[kBatch + 1] = {};
   int count_ = 0;
 };
 
-// No less than the bytes that one column gives to the crosses of the rows [begin, end).
+// Returns an upper bound on the bytes that one column adds to the crosses of the rows [begin, end).
 double ColumnBytes(const Column& column, const Rows& crosses, int64_t begin, int64_t end) {
   if (!column.strings) return 1.0 * kLongestInteger * (crosses.start(end) - crosses.start(begin));
   double bytes = 0;

@@ -12,7 +12,8 @@ class Modulus {
   explicit Modulus(uint64_t divisor) : divisor_(divisor), inverse_(UINT64_MAX / divisor) {}
 
   uint64_t operator()(uint64_t x) const {
-    // The quotient is exact or one short. If it is exact, the subtraction wraps and loses the min.
+    // The quotient is exact or one too small. If it is exact, remainder - divisor_ wraps around to
+    // a huge number, so min picks the right value in both cases.
     const uint64_t quotient = static_cast<__uint128_t>(x) * inverse_ >> 64;
     const uint64_t remainder = x - quotient * divisor_;
     return std::min(remainder, remainder - divisor_);

@@ -1,4 +1,4 @@
-// The two walks that both kinds of cross take: over the values, and over the output.
+// The loops that joined and hashed crosses share: one over the input values, one over the output.
 #ifndef TF_OPS_LIB_CROSS_WALK_H_
 #define TF_OPS_LIB_CROSS_WALK_H_
 
@@ -51,7 +51,7 @@ struct Span {
 // Covers the crosses [begin, end) of the output with boxes, in order. A box is a span for each
 // column, and stands for all their crosses. A whole row is one box; a part of one takes several.
 //
-// Each is written to `box`, and then box = visit(box) says where the next goes.
+// Each box is written to `box`. Then visit(box) is called, and returns where to write the next.
 template <class Visit>
 void ForEachBox(const Columns& columns, const Values& values, const Rows& crosses, int64_t begin,
                 int64_t end, Span* box, const Visit& visit) {
@@ -65,7 +65,8 @@ void ForEachBox(const Columns& columns, const Values& values, const Rows& crosse
       }
       int64_t size = last - first;
       if (begin > first || end < last) {
-        // The largest box from `begin` on: whole columns at the back, a part of one, single picks.
+        // Only part of the row is wanted. The largest box that starts at `begin` has the last
+        // columns whole, then part of one column, and a single value of each column before that.
         size = 1;
         bool whole = true;
         for (int64_t c = num_columns - 1, skipped = begin - first; c >= 0; --c) {

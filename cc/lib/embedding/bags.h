@@ -17,7 +17,7 @@ namespace tf_ops::embedding {
 
 enum class Combiner { kSum, kMean, kSqrtN, kMax };
 
-// The end of a quantized row: a code stands for code * scale + offset.
+// This ends each quantized row. A code stands for the value code * scale + offset.
 struct RowScale {
   float scale;
   float offset;

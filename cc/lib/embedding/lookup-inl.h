@@ -32,7 +32,7 @@ HWY_INLINE void PrefetchLine(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));
 }
 
-// Asks for the start of a row. From there the processor's own prefetcher sees the stream.
+// Prefetches the start of a row. The processor's own prefetcher takes over for the rest.
 HWY_INLINE void PrefetchRow(const void* table, int64_t id, size_t row_bytes) {
   const uintptr_t row = RowAddress(table, id, row_bytes);
   const size_t last = std::min<size_t>(row_bytes, 512) - 1;

@@ -36,12 +36,13 @@ struct Task {
   void* out;
 };
 
-// `width` columns of the result from `column` on, stored from element `stored` of a row on.
+// A range of `width` columns. It starts at `column` in the result, and at element `stored` in a row
+// of the table. The two differ for the high nibbles of a 4-bit table.
 struct Columns {
   int64_t column;
   int64_t stored;
   int64_t width;
-  int code_mask;  // Which bits of each CodePair are theirs.
+  int code_mask;  // Selects the nibble of each CodePair that holds these columns.
 };
 
 // Pools a tile for the bags [begin, end). Returns false on a bad id.
@@ -76,16 +77,16 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
     for (auto& v : pooled) {
       v = hn::Set(d, kReduction == Reduction::kMax ? -std::numeric_limits<W>::infinity() : 0);
     }
-    W offsets = 0;  // Of quantized rows. They are the same for all columns, so they add up apart.
+    W offsets = 0;  // A quantized row has one offset for all columns, so offsets are summed apart.
     int64_t i = bags.rows.start(bag) - task.first_id;
     const int64_t stop = bags.rows.end(bag) - task.first_id;
     int64_t kept = stop - i;
     for (; i < stop; ++i) {
-      // Runs on into the next bags.
+      // The prefetches run ahead into the following bags.
       const uintptr_t coming = RowAddress(table, ids[std::min(i + ahead, last_id)], row_bytes);
       for (size_t byte = 0; byte < kBytes; byte += kCacheLine) PrefetchLine(coming + byte);
       if (straddles) PrefetchLine(coming + last_byte);
-      // Among so many misses, Intel's own prefetcher falls behind on the ids themselves.
+      // The ids are prefetched too, because Intel's prefetcher falls behind among so many misses.
       PrefetchLine(RowAddress(ids, i + ahead + kIdsAhead, sizeof(*ids)));
 
       const int64_t id = ids[i];
@@ -146,7 +147,7 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
   return true;
 }
 
-// Cuts the columns into tiles, of narrower vectors if there are fewer than D holds.
+// Pools the columns tile by tile. If they do not fill one vector of D, it uses narrower vectors.
 template <class T, Reduction kReduction, class D = hn::ScalableTag<Wide<T>>,
           int kMostVectors = kTileVectors>
 bool PoolColumns(const Task& task, int64_t begin, int64_t end, const Columns& all) {

@@ -59,7 +59,8 @@ Status QuantizeRange(const Table& table, int bits, int64_t begin, int64_t end, u
   const int64_t code_bytes = row_bytes - sizeof(RowScale);
   const int top_code = (1 << bits) - 1;
   Buffer<int32_t> codes(2 * code_bytes);
-  std::fill_n(codes.data(), codes.size(), 0);  // Stays 0 past the row: 8 bits, or an odd width.
+  // Codes past the row stay 0, so they add no high nibble to an 8-bit code or to an odd width.
+  std::fill_n(codes.data(), codes.size(), 0);
   return WithFloatType(table.type, [&](auto element) -> Status {
     using T = decltype(element);
     for (int64_t id = begin; id < end; ++id) {

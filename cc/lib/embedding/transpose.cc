@@ -18,7 +18,7 @@ struct Use {
 // A stable radix sort of ids that fit in `bits` bits.
 void SortById(Buffer<Use>& uses, int bits, const Workers& workers) {
   if (bits == 0) return;
-  // A histogram stays in L1, and is not much longer than the input.
+  // Digits are narrow enough that a histogram stays in L1 and is not much longer than the input.
   const int widest_digit = std::clamp(BitWidth(uses.size()), 4, 11);
   const int passes = (bits + widest_digit - 1) / widest_digit;
   const int digit = (bits + passes - 1) / passes;
@@ -53,7 +53,7 @@ void FindRuns(const Use* uses, int64_t size, Transpose* transpose, const Workers
   int64_t* splits = transpose->splits.Reserve(num_runs + 1);
   splits[num_runs] = size;
   workers.Run(chunks.count, [&](int64_t chunk) {
-    // Every use is written, and one that starts a run is kept: no branch to mispredict.
+    // Every use is written, and is overwritten unless it starts a run. That avoids a branch.
     int64_t run = runs_before[chunk];
     for (int64_t i = chunks.begin(chunk), last = runs_before[chunk + 1]; run < last; ++i) {
       ids[run] = uses[i].id;

@@ -14,8 +14,8 @@ namespace tf_ops::embedding {
 struct Transpose {
   Buffer<int64_t> ids;        // The distinct ids, ascending.
   Buffer<int64_t> splits;     // The uses of ids[r] are [splits[r], splits[r + 1]).
-  Buffer<int64_t> positions;  // Of each use, in Bags::ids.
-  Buffer<int64_t> bags;       // Of each use.
+  Buffer<int64_t> positions;  // The position of each use in Bags::ids.
+  Buffer<int64_t> bags;       // The bag of each use.
 };
 
 Status TransposeBags(const Bags& bags, int64_t table_rows, Transpose* transpose,

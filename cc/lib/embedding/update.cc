@@ -37,7 +37,8 @@ HWY_INLINE hn::Vec<D> RoundAtRandom(D d, hn::Vec<D> x, uint32_t key, int64_t col
   constexpr bool kFloat16 = std::is_same_v<T, hwy::float16_t>;
   constexpr int kDropped = kFloat16 ? 13 : 16;
   const hn::RebindToUnsigned<D> du;
-  // Subnormal float16 numbers are spaced like those just above the least normal one.
+  // Subnormal float16 numbers have the same spacing as the smallest normal ones. So they are lifted
+  // into that range, rounded there, and lowered again.
   const auto least_normal = hn::Set(d, kFloat16 ? 0x1p-14f : 0);
   const auto lift = hn::IfThenElseZero(hn::Lt(hn::Abs(x), least_normal), least_normal);
   const auto noise = hn::ShiftRight<32 - kDropped>(Noise(du, key, column));
@@ -55,7 +56,7 @@ HWY_INLINE hn::Vec<D> Power(D d, hn::Vec<D> x, hn::TFromD<D> exponent) {
   return hn::LoadU(d, lanes);
 }
 
-// A Step in the type of the arithmetic, with all that does not depend on a row worked out.
+// The numbers of a Step that are the same for all rows, computed once in the arithmetic's type.
 template <class W>
 struct Constants {
   explicit Constants(const Step& step) : rate(step.rate), decay(step.decay * step.rate) {
@@ -109,7 +110,7 @@ HWY_INLINE V Apply(D d, const Constants<W>& c, V w, V g, V squares, W* const* sl
     const V before = Power(d, get(0), c.exponent);
     const V after = Power(d, set(0, get(0) + squares), c.exponent);
     const V z = set(1, get(1) + (g + all(c.shrink) * w - (after - before) / rate * w));
-    // Where the weight is 0, the divisor may be too.
+    // The divisor may be 0 where the new weight is 0, so that case is selected and not computed.
     const V pull = hn::CopySignToAbs(all(c.l1), z) - z;
     return hn::IfThenZeroElse(hn::Abs(z) <= all(c.l1), pull / (after / rate + all(c.floor)));
   }

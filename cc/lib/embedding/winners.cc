@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tf_ops::embedding::HWY_NAMESPACE {
 namespace {
 
-// Positions are 64 bits wide, so values are taken as double, lane for lane. That is exact.
+// Values are widened to double, which is exact, so that their lanes match the 64-bit positions.
 template <class D, class T>
 HWY_INLINE hn::Vec<D> LoadDouble(D d, const T* from) {
   if constexpr (sizeof(T) == 2) {

@@ -58,7 +58,7 @@ Status SparseToSplits(std::string_view name, const int64_t* indices, int64_t siz
   const auto row_of = [=, sizes = dense_shape.data()](int64_t i) {
     return RowOf(indices + i * rank, sizes, rank);
   };
-  // Even among bad indices this never falls as `row` rises, so each index is seen by one task.
+  // start_of never falls as `row` rises, even if indices are bad. So exactly one task sees each.
   const auto start_of = [&](int64_t row) {
     return row == rows ? size : FirstWhere(size, [&](int64_t i) { return row_of(i) >= row; });
   };

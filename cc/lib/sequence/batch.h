@@ -33,8 +33,8 @@ struct Batch {
   Transitions<T> transitions;
   Buffer<int64_t> kept_splits;  // sequences.KeptSplits()
 
-  // For Plan::offer. Lanes know neither product space nor Scores::allowed, and where transitions
-  // are free, Viterbi has a faster way.
+  // Returns the value for Plan::offer. The code for lanes supports neither product space nor
+  // Scores::allowed, and Viterbi has a faster method when there are no transitions.
   LaneOffer lanes() const {
     const bool is_plain = transitions.space() == Space::kLog && !transitions.is_free();
     return is_plain && scores.allowed == nullptr ? LanesFor<T>(scores.states) : LaneOffer();

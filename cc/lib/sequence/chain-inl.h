@@ -21,9 +21,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tf_ops::sequence::HWY_NAMESPACE {
 
-// For chains on probabilities. No term of an arrival is above 1, and underflow takes at most the
-// least normal number from each. So an arrival this large is exact, whatever has underflowed
-// before.
+// An arrival is the sum over all ways into a state, as a probability. No term of it is above 1, and
+// underflow takes at most the least normal number from each term. So an arrival of at least this
+// size is accurate, whatever has underflowed before.
 template <class T>
 constexpr T kLeastExact = sizeof(T) == 4 ? 0x1p-80 : 0x1p-900;
 // Rounding lets the sum of the marginals drift, so it is reset this often.

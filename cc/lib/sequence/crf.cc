@@ -67,7 +67,8 @@ void AddPath(const Sequence& sequence, const int32_t* path, int64_t states, T we
   out.links[previous][states] += weight;
 }
 
-// The two sums over paths that a target may need.
+// The sums over paths that a target needs. Without tags, the numerator sums the allowed paths. If
+// the target is normalized, the denominator sums the paths that it is compared with.
 template <class T>
 class Sums {
  public:
@@ -91,7 +92,8 @@ class Sums {
   std::optional<Factors<T>> factors_;
 };
 
-// Zeroes the rows that are in no group. ZeroRows does the others just before they are added to.
+// Zeroes the rows that have no step, and so are in no group. ZeroRows zeroes each other row just
+// before it is used.
 template <class T>
 void ZeroEmptyRows(const Batch<T>& batch, const Rows& kept, T* out) {
   const Rows& rows = batch.sequences.rows;
@@ -169,7 +171,7 @@ Status CrfScore(Batch<T>& batch, const Target& target, T* out, const Workers& wo
         above[i] = PathScore(batch, sequence, path);
       }
       double score = below[i] == -kInfinity<double> ? below[i] : above[i] - below[i];
-      if (target.normalize && score > 0) score = 0;  // Only by rounding.
+      if (target.normalize && score > 0) score = 0;  // Rounding can lift a log-probability above 0.
       out[sequence.row] = score;
     }
   });

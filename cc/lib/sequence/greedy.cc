@@ -20,7 +20,7 @@ HWY_INLINE hn::Vec<D> Weigh(D d, hn::Vec<D> score, hn::Vec<D> weight) {
   return hn::IfThenElse(hn::Lt(weight, hn::Zero(d)), hn::NaN(d), hn::Mul(score, weight));
 }
 
-// `end` is null but for the last step.
+// `end` holds the weights of ending in each state at the last step, and is null before it.
 template <Space kSpace, class T>
 HWY_INLINE int32_t NextState(const Scores<T>& scores, int64_t step, const T* weights,
                              const T* end) {

@@ -33,7 +33,7 @@ HWY_EXPORT(VectorBytes);
 
 constexpr double kShortestBlockNs = 10'000;
 
-// The rows that have steps, by a counting sort.
+// Returns the rows that have steps, the longest first. It is a counting sort.
 std::vector<int64_t> LongestFirst(const Rows& rows) {
   int64_t longest = 0, shortest = INT64_MAX;
   for (int64_t row = 0; row < rows.count(); ++row) {
@@ -81,14 +81,15 @@ Blocks::Blocks(const Sequences& sequences, const Rows& kept, const Plan& plan)
     const int lanes = std::min<int64_t>(plan.offer.lanes, end - rows);
     int64_t steps = 0;
     for (int i = 0; i < lanes; ++i) steps += kept.length(rows[i]);
-    // Every lane works for as long as the longest.
+    // Every lane runs for as many steps as the longest sequence has.
     const double steps_in_lanes = plan.offer.cost * plan.offer.lanes * kept.length(rows[0]);
     if (steps > steps_in_lanes) {
       add({rows, lanes, true}, steps_in_lanes);
       rows += lanes;
       continue;
     }
-    // These few stay together, unless that would leave threads idle.
+    // Lanes do not pay here. The next few rows form one group, unless that would leave threads
+    // idle.
     for (const int64_t* last = rows + std::min<int64_t>(kFewSequences, end - rows); rows < last;) {
       int size = 0;
       for (steps = 0; rows + size < last && steps < fair_share;) steps += kept.length(rows[size++]);

@@ -13,10 +13,11 @@
 
 namespace tf_ops::sequence {
 
-// A group has at most this many sequences if a vector holds states, and otherwise one for a lane.
+// A group has up to kFewSequences if each vector holds the states of one sequence. A group "in
+// lanes" has one sequence in each lane of a vector, and so up to kMostSequences.
 constexpr int kFewSequences = 4;
 constexpr int kMostSequences = 16;
-// With more states than fill this many vectors, sequences in lanes are no faster.
+// Once the states fill more than this many vectors, putting sequences in lanes gains nothing.
 constexpr int kMostVectorsOfStates = 3;
 
 // The steps of one row that count: at least one.
@@ -45,10 +46,10 @@ struct Group {
   }
 };
 
-// What there is to gain from a sequence in each lane of a vector.
+// Says whether putting one sequence in each lane of a vector can pay, and what it costs.
 struct LaneOffer {
-  int lanes = 0;    // Zero where states fill them well enough.
-  double cost = 1;  // Of a step in one lane, beside one outside the lanes.
+  int lanes = 0;    // This is zero if the states alone fill vectors well enough.
+  double cost = 1;  // The time of a step in one lane, relative to a step without lanes.
 };
 
 template <class T>
@@ -58,8 +59,8 @@ LaneOffer LanesFor(int64_t states);
 struct Plan {
   double step_ns;
   int threads;
-  LaneOffer offer = {};     // If the task can work in lanes.
-  int64_t least_steps = 0;  // Of a block.
+  LaneOffer offer = {};     // Set only if the task can work in lanes.
+  int64_t least_steps = 0;  // The least number of steps in a block.
 };
 
 // The rows, the longest first, in groups. One thread works through a block of groups in order.
@@ -91,7 +92,7 @@ class Blocks {
   double total_ns_ = 0;
 };
 
-// Of the errors that threads meet, the one in the first row.
+// Keeps the error of the lowest row, so that the message does not depend on the threads.
 class FirstError {
  public:
   // Returns whether `status` is ok.

@@ -40,11 +40,12 @@ class LaneChains {
     Forward();
   }
 
-  // If not, nothing else about sequence i means anything, and it adds no expectations.
+  // False if underflow may have spoilt sequence i. Its log_sum is then invalid, and it adds no
+  // expectations.
   bool is_exact(int i) const { return hn::ExtractLane(least_, i) >= kLeastExact<T>; }
   double log_sum(int i) const { return log_sums_[i]; }
 
-  // As Posterior::AddExpectations. It uses the forward pass up.
+  // Works as Posterior::AddExpectations. It overwrites the forward pass, so it can run only once.
   void AddExpectations(const T* weights, Scratch& scratch, const Derivatives<T>& out) {
     const V weight = hn::LoadN(d, weights, group_.size);
     const M wanted =
@@ -102,7 +103,7 @@ class LaneChains {
         total = hn::Add(total, value);
         smallest = hn::Min(smallest, arrivals[s]);
       }
-      // NaN fails this too. A total far above 1 comes of scores too large to shift exactly.
+      // A total far above 1 means that the scores were too large to shift exactly. NaN fails too.
       const M sane = hn::Le(total, hn::Set(d, 2 * states_));
       smallest = hn::IfThenElseZero(sane, hn::Min(smallest, total));
       least = hn::IfThenElse(live, hn::Min(least, smallest), least);
@@ -116,8 +117,8 @@ class LaneChains {
     least_ = least;
   }
 
-  // Adds to the scores of step t what the factors lack, and subtracts the greatest, which it
-  // returns.
+  // Adds the weights that the factors leave out (start, peak and end) to the scores of step t. Then
+  // it subtracts the greatest score, and returns that.
   HWY_INLINE V Shift(int64_t t, M last, V* scores) const {
     const T* entry = t == 0 ? factors_.transitions().start() : factors_.peak();
     const T* end = factors_.transitions().end();
@@ -183,7 +184,7 @@ class LaneChains {
   LaneScores<T> scores_;
   const Lanes<T> gains_, alpha_;  // Gains replace the scores, and ratios the gains.
   V* const work_;
-  V least_;  // Of the arrivals and their totals.
+  V least_;  // The least of all arrivals and their totals, for is_exact.
   double log_sums_[kLanes<T>] = {};
 };
 

@@ -18,7 +18,7 @@ namespace tf_ops::sequence::HWY_NAMESPACE {
 template <class T>
 using Lanes = Table<hn::Vec<hn::ScalableTag<T>>>;
 
-// With room to spare after the last step, up to a whole square of lanes.
+// Takes a table from `scratch`, padded so that it can be transposed in whole squares of lanes.
 template <class T>
 Lanes<T> TakeLanes(int64_t steps, int64_t states, Scratch& scratch) {
   return {scratch.Take<hn::Vec<hn::ScalableTag<T>>>(Width<T>(steps * states)), states};
@@ -136,7 +136,7 @@ HWY_NOINLINE void AddFromLanes(Lanes<T> values, const Group& group, Scratch& scr
 template <class Semiring, class T, class V>
 HWY_NOINLINE void MultiplyLanes(const V* sources, Table<const T> matrix, int64_t states, V* out) {
   const hn::ScalableTag<T> d;
-  // The tiles are about equal, because a narrow one would wait for its own sums.
+  // The last two tiles get similar widths, because a narrow tile has too few sums to hide latency.
   for (int64_t first = 0; first < states;) {
     int64_t left = states - first;
     if (left > Semiring::kSums && left < 2 * Semiring::kSums) left /= 2;

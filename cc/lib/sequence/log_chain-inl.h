@@ -34,7 +34,7 @@ class LogChain : public ChainBase<T> {
   using ChainBase<T>::sequence, ChainBase<T>::states, ChainBase<T>::width, ChainBase<T>::log_sum,
       ChainBase<T>::marginals;
 
-  // Sets log_sum. Unless that is finite, nothing else about the chain means anything.
+  // Runs the forward pass and sets log_sum. The rest of the chain is valid only if that is finite.
   LogChain(const Posterior<T>& posterior, const Sequence& steps, Scratch& scratch)
       : ChainBase<T>{steps, posterior.scores.states, Width<T>(posterior.scores.states), 0, {}},
         transitions_(posterior.factors.transitions()),
@@ -140,7 +140,7 @@ class LogChain : public ChainBase<T> {
     }
   }
 
-  // Returns what it took from the step to bring its greatest to zero.
+  // Adds the scores of step t to log_alpha, subtracts the greatest result, and returns that.
   double AddScores(const Scores<T>& scores, int64_t t) {
     double* log_alpha = log_alpha_[t];
     const int64_t step = sequence.steps[t];

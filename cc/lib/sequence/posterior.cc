@@ -78,7 +78,8 @@ void AddStates(const ChainBase<T>& chain, Table<const T> values, T weight,
   }
 }
 
-// Whether the chain has derivatives to compute. If they are NaN, this writes them.
+// Returns whether the chain has derivatives to compute. If its sum is NaN, this fills them with
+// NaN.
 template <class T>
 bool HasDerivatives(const ChainBase<T>& chain, const Derivatives<T>& out) {
   if (std::isfinite(chain.log_sum)) return true;

@@ -31,10 +31,10 @@ class ScaledChain : public ChainBase<T> {
   using ChainBase<T>::sequence, ChainBase<T>::states, ChainBase<T>::width, ChainBase<T>::log_sum,
       ChainBase<T>::marginals;
 
-  // If not, nothing else about the chain means anything.
+  // False if underflow may have cost precision. The rest of the chain is then invalid.
   bool is_exact() const { return is_exact_; }
 
-  // Sets log_sum for one chain for each sequence of the group.
+  // Runs the forward pass of each sequence of the group in chains[i], and sets its log_sum.
   static void Forward(const Posterior<T>& posterior, const Group& group, Scratch& scratch,
                       ScaledChain* chains) {
     for (int i = 0; i < group.size; ++i) chains[i].Start(posterior, group[i], scratch);
@@ -115,7 +115,7 @@ class ScaledChain : public ChainBase<T> {
   }
 
  private:
-  // What is added to the scores of step t, because the factors lack it.
+  // Returns the weights that the factors leave out, which are added to the scores of step t.
   const T* entry(int64_t t) const {
     return t == 0 ? factors_->transitions().start() : factors_->peak();
   }
@@ -132,11 +132,12 @@ class ScaledChain : public ChainBase<T> {
     totals_[0] = hn::GetLane(Sum(d, alpha_[0], width));
   }
 
-  // Leaves each step's exponentials in alpha. The loops are apart so that their steps overlap.
+  // Writes each step's exponentials to alpha. They have their own loop, so that the processor can
+  // overlap their latencies.
   void Exponentiate() {
     const Scores<T> scores = scores_;
     const int64_t last = sequence.length - 1;
-    T* last_entry = arrivals_[0];  // Nothing arrives at the first step.
+    T* last_entry = arrivals_[0];  // The first step has no arrivals, so their memory is free.
     for (int64_t s = 0; s < width; ++s) {
       last_entry[s] = entry(last)[s] + factors_->transitions().end()[s];
     }
@@ -182,7 +183,8 @@ class ScaledChain : public ChainBase<T> {
     }
   }
 
-  // Constraints make arrivals of zero too, and those are exact.
+  // Returns whether every small arrival of step t is a true zero, due to a constraint. Such zeros
+  // are exact, unlike those from underflow.
   HWY_NOINLINE bool SmallArrivalsAreImpossible(int64_t t) const {
     const auto is_open = [&](int64_t at, int64_t state) {
       const int64_t step = sequence.steps[at];
@@ -208,7 +210,7 @@ class ScaledChain : public ChainBase<T> {
     std::fill(totals_ + sequence.length, totals_ + padded, 1);
     for (int64_t t = 0; t < padded; t += kLanes<T>) {
       const V total = hn::Load(d, totals_ + t);
-      // NaN fails this too. A total far above 1 comes of scores too large to shift exactly.
+      // A total far above 1 means that the scores were too large to shift exactly. NaN fails too.
       is_exact_ &= hn::AllTrue(d, hn::And(hn::Ge(total, hn::Set(d, kLeastExact<T>)),
                                           hn::Le(total, hn::Set(d, 2 * states))));
       hn::Store(Log(d, total), d, totals_ + t);
@@ -216,7 +218,7 @@ class ScaledChain : public ChainBase<T> {
     log_sum = std::accumulate(totals_, totals_ + sequence.length, log_sum);
   }
 
-  // Also leaves marginals / arrivals in work_[0].
+  // Replaces the arrivals of step t by their inverses, and writes marginals / arrivals to work_[0].
   HWY_INLINE void InvertArrivals(int64_t t) {
     T *arrivals = arrivals_[t], *ratios = work_[0];
     const T* later = marginals[t];

@@ -19,7 +19,8 @@ struct Table {
   operator Table<const T>() const { return {data, stride}; }
 };
 
-// One thread's temporary arrays. Each piece of work gets the memory of the last, still in cache.
+// One thread's temporary arrays. Each piece of work reuses the memory of the one before, which is
+// still in the cache.
 class Scratch {
  public:
   template <class T>
@@ -33,7 +34,7 @@ class Scratch {
     return {Take<T>(rows * stride), stride};
   }
 
-  // Ends the life of all that was taken.
+  // Makes all arrays that were taken invalid, and their memory free for reuse.
   void Reset() { used_ = 0; }
 
  private:

@@ -27,13 +27,13 @@ struct Detour {
   }
 };
 
-constexpr double kBytesPerDetour = sizeof(Detour) + 6 * sizeof(void*);  // As a node of a set.
+constexpr double kBytesPerDetour = sizeof(Detour) + 6 * sizeof(void*);  // A set's node adds links.
 
 // Given the best path in paths[0], writes the next best. Returns how many there are, up to `k`.
 template <class T>
 int64_t AddRunnersUp(const Transitions<T>& transitions, const Trellis<T>& trellis, int64_t length,
                      int64_t k, Table<int32_t> paths) {
-  std::set<Detour> detours;  // No more than there are paths still to find.
+  std::set<Detour> detours;  // It keeps only as many as there are paths still to find.
   Detour last{0, 0, length, kNoState};
   for (int64_t found = 1; found < k; ++found) {
     const int32_t* path = paths[found - 1];
@@ -47,7 +47,8 @@ int64_t AddRunnersUp(const Transitions<T>& transitions, const Trellis<T>& trelli
       const T* best = trellis.best[t];
       const T* weights = t + 1 == length ? transitions.end() : transitions.into()[path[t + 1]];
       const double taken = best[path[t]] + weights[path[t]];
-      for (int32_t state = transitions.states() - 1; state >= 0; --state) {  // As ties are ranked.
+      // Ties go to the highest state, so that is tried first.
+      for (int32_t state = transitions.states() - 1; state >= 0; --state) {
         const double value = best[state] + weights[state];
         const double loss = last.loss + (value == taken ? 0 : taken - value);
         if (!(loss < limit) || state == path[t]) continue;

@@ -9,7 +9,7 @@ namespace {
 template <class T>
 constexpr int64_t kPerCacheLine = 64 / sizeof(T);
 
-// +infinity would give NaN on meeting what is impossible.
+// Caps a weight, because +infinity plus the -infinity of an impossible state would be NaN.
 template <class T>
 T Finite(T weight) {
   return weight < std::numeric_limits<T>::max() ? weight : std::numeric_limits<T>::max();
@@ -20,7 +20,7 @@ T Finite(T weight) {
 template <class T>
 void Transpose(Table<const T> matrix, int64_t size, T padding, Table<T> out,
                const Workers& workers) {
-  // In square tiles, so that each cache line is fetched once.
+  // The copy works in square tiles, so that each cache line is fetched once.
   constexpr int64_t kTile = kPerCacheLine<T>;
   ParallelFor(workers, size, /*item_ns=*/size * 0.5, [&](int64_t begin, int64_t end) {
     for (int64_t top = begin; top < end; top += kTile) {
@@ -56,7 +56,7 @@ template <class T>
 Status Transitions<T>::CheckWeights(std::string_view name, T greatest) const {
   const T least = space_ == Space::kLog ? -kInfinity<T> : 0;
   const auto is_legal = [=](T weight) { return (weight >= least) & (weight <= greatest); };
-  // From the start straight to the end is no transition: that corner is never read.
+  // No path goes from the start straight to the end, so that corner of the matrix is not checked.
   const int64_t size = weights_.size, used = size * size - (size > states_);
   int all_legal = 1;  // Without an early exit, this loop is vectorised.
   for (int64_t i = 0; i < used; ++i) all_legal &= is_legal(weights_.data[i]);

@@ -72,7 +72,7 @@ class Transitions {
   const T* end() const { return is_free() ? start() : end_.data(); }
   void FoldRow(int64_t from, T* out) const;
 
-  // Each of these takes time in the square of the states, and so is made only on request.
+  // Folding takes time quadratic in the states, so from() and into() are filled only on request.
   void FoldRows(const Workers& workers);
   Table<const T> from() const { return TableOf(from_); }
   void FoldRowsAndColumns(const Workers& workers);

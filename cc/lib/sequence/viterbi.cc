@@ -29,7 +29,8 @@ struct BestOf {
   template <class V>
   static HWY_INLINE V TimesPlus(V a, V b, V best) {
     if constexpr (kSpace == Space::kLog && HWY_TARGET <= HWY_AVX3) {
-      // The same sum, but on the multipliers, which leaves the adders to the maximum.
+      // a * 1 + b runs on the processor's multipliers, which leaves its adders free for the
+      // maximum.
       return hn::Max(best, hn::MulAdd(a, hn::Set(hn::DFromV<V>(), 1), b));
     }
     return hn::Max(best, Times(a, b));
@@ -49,7 +50,7 @@ HWY_INLINE V WithScore(V arrival, V score) {
   return Finite(BestOf<kSpace>::Times(Finite(arrival), Finite(score)));
 }
 
-// What to subtract from a step with this greatest value. Not an infinite one.
+// Returns what to subtract from a step to centre it: its greatest value, or 0 if that is infinite.
 template <class V>
 HWY_INLINE V CentreOf(V greatest) {
   const V largest = hn::Set(hn::DFromV<V>(), std::numeric_limits<hn::TFromV<V>>::max());

@@ -18,7 +18,7 @@ namespace {
 
 constexpr int64_t kBadRow = -1;
 
-// A bit for each character.
+// Each mask has a bit for each character: whether it splits, and whether its decision is invalid.
 struct Verdicts {
   uint64_t splits = 0;
   uint64_t refused = 0;
@@ -39,7 +39,7 @@ HWY_INLINE Verdicts ReadVector(D d, Labels<T> labels, int64_t i) {
           labels.negative_merges ? 0 : hn::BitsFromMask(d, hn::IsNegative(label))};
 }
 
-// For the `count` < 64 decisions from `first` on. It may read on, up to `end`.
+// Reads the `count` < 64 decisions from `first` on. To fill a vector it may read more, up to `end`.
 template <template <class> class Decisions, class T>
 HWY_INLINE Verdicts Read(Decisions<T> decisions, int64_t first, int64_t count, int64_t end) {
   const int64_t whole_vectors = hwy::RoundUpTo(count, hn::Lanes(hn::ScalableTag<T>()));
@@ -105,7 +105,7 @@ HWY_NOINLINE bool CutRows(const TokenizerInput& input, Decisions decisions, int6
   return true;
 }
 
-// Gives up at a bad row.
+// Returns false at the first bad row. Diagnose then writes the message.
 bool CutRange(const TokenizerInput& input, int64_t begin, int64_t end, const Cuts& cuts) {
   return std::visit([&](auto decisions) { return CutRows(input, decisions, begin, end, cuts); },
                     input.decisions);

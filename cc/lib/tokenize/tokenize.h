@@ -47,7 +47,8 @@ struct Cuts {
     uint64_t opens;       // The first byte of each token.
     int64_t size;
   };
-  // All blocks of a string but its last have 60 bytes or more, so they take 15 decisions or more.
+  // Returns where a row's blocks start. Every block but a string's last has at least 60 bytes, and
+  // so at least 15 decisions. That leaves each row enough room without counting its blocks first.
   static int64_t FirstBlock(const Rows& decisions, int64_t row) {
     return row + decisions.start(row) / 15;
   }
@@ -56,10 +57,10 @@ struct Cuts {
   Buffer<int64_t> token_splits;
 };
 
-// Checks the input as it goes.
+// Finds the tokens of every string, and refuses an input that is invalid.
 Status FindCuts(const TokenizerInput& input, Cuts* cuts, const Workers& workers);
 
-// Requires the cuts of the same input.
+// Writes the tokens and their offsets. `cuts` must come from FindCuts on the same input.
 void WriteTokens(const TokenizerInput& input, const Cuts& cuts, StringWriter tokens,
                  int64_t* starts, int64_t* ends, const Workers& workers);
 

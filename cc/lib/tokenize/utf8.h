@@ -37,7 +37,7 @@ inline bool IsWhiteSpace(uint32_t code) {
   const auto character = [](int64_t bytes, uint32_t code) {
     return Character{bytes, IsWhiteSpace(code) ? Character::kSpace : Character::kText};
   };
-  // Below 0x40 for a continuation byte, whose payload it is.
+  // For a continuation byte this is its payload, below 0x40. Any other byte gives 0x40 or more.
   const auto tail = [&](int i) -> uint32_t { return text[i] ^ 0x80; };
   const uint32_t lead = text[0];
   if (lead < 0x80) return character(1, lead);

@@ -3,7 +3,7 @@
 #include "cc/lib/tokenize/tokenize.h"
 #include "cc/simd/targets.h"
 
-// No vectors here: the targets bring the instructions that find and count bits.
+// This file uses no vectors. It is compiled for each target to get fast bit counts and scans.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cc/lib/tokenize/write.cc"
 #include "hwy/foreach_target.h"
@@ -28,7 +28,7 @@ HWY_INLINE bool WriteOffsets(const Cuts::Block* blocks, int64_t size, int64_t* s
       return base + (kInCharacters ? hwy::PopCount(block.characters & before_lowest(bits))
                                    : hwy::Num0BitsBelowLS1Bit_Nonzero64(bits));
     };
-    // Each stretch of text ends its token, unless a later one of the same token overrules it.
+    // Each stretch of text writes its token's end. A later stretch of that token overwrites it.
     for (uint64_t stops = block.text << 1 & (block.opens | ~block.text); stops != 0;
          stops &= stops - 1) {
       ends[tokens - 1 + hwy::PopCount(block.opens & before_lowest(stops))] =

@@ -11,7 +11,7 @@
 
 namespace tf_ops::unique {
 
-// Two words that tell apart texts of one size, which is at most 16.
+// Packs a text of at most 16 bytes into two words. Texts of one size are equal if their words are.
 inline std::pair<uint64_t, uint64_t> ShortText(std::string_view text) {
   const auto both_ends = [&](auto first) {
     auto last = first;
@@ -40,8 +40,8 @@ class Hasher {
     return hasher;
   }
 
-  // The top bits of key * multiplier are a hash that is good on average over the multipliers,
-  // though not under each. So every small job takes another: the `draw`th of its `kind`.
+  // The top bits of key * multiplier are a good hash for most multipliers, but not for all. So each
+  // round or block draws a new multiplier, and one bad draw slows only that piece of work.
   enum Kind { kRound, kBlock, kBuckets };
   uint64_t Multiplier(Kind kind, uint64_t draw) const {
     return Combine(Combine(draw, kind), draw) | 1;

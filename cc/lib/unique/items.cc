@@ -26,7 +26,8 @@ auto WithWord(const Items& items, const F& f) {
   }
 }
 
-// What hashing and comparing take at a time. Each kind has `inner` elements in a slice's run.
+// These three views give the elements that are hashed and compared. In each, `inner` consecutive
+// elements belong to one slice.
 struct StringElements {
   static constexpr double kNanoseconds = 8;
 
@@ -59,7 +60,7 @@ struct NumberElements {
     std::memcpy(&word, words + i, sizeof(word));
     if (infinity_bits == 0) return word;
     const Word magnitude = word & static_cast<Word>(~Word{0}) >> 1;
-    // Read as a double, ~i is a NaN itself, so it is no other number's key.
+    // A NaN equals nothing, so its key is ~i. Those bits are a NaN too, so no number has that key.
     if (magnitude > infinity_bits) return ~static_cast<uint64_t>(i);
     return magnitude == 0 ? 0 : word;
   }
@@ -124,8 +125,8 @@ void FillKeys(const Items& items, Elements given, const Hasher& seeded, uint64_t
   });
 }
 
-// Calls copy(slices, picks, count, to): `count` runs of `inner` elements go to run `to` and those
-// after it. The kth is run picks[k] from run `slices` on.
+// Divides a gather into calls of copy(slices, picks, count, to). A run is `inner` elements. For
+// each k < count, the call copies run slices + picks[k] of the input to run to + k of the output.
 template <class Copy>
 void Gather(const Items& items, const Buffer<int64_t>& picks, double element_ns,
             const Workers& workers, const Copy& copy) {
@@ -205,7 +206,7 @@ void GatherNumbers(const Items& items, const Buffer<int64_t>& picks, void* out,
           std::memcpy(y + (to + k) * size, x + (slices + picked[k]) * size, size * sizeof(Word));
         }
       };
-      // A constant size makes one move of each call.
+      // With a constant size, each memcpy compiles to a single move.
       inner == 1 ? copy_runs(std::integral_constant<int64_t, 1>()) : copy_runs(inner);
     };
     Gather(items, picks, /*element_ns=*/1, workers, copy);

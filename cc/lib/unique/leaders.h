@@ -39,7 +39,7 @@ template <class Position, class Slot, class Report>
 
 inline constexpr auto kEveryPosition = [](int64_t k) { return k; };
 
-// Keeps its memory from one search to the next.
+// Finds leaders round by round. It keeps its memory from one search to the next.
 template <class Index>
 class LeaderFinder {
  public:
@@ -55,7 +55,7 @@ class LeaderFinder {
       num_losers += lost;
     };
     ContestSlots(keys, size, kEveryPosition, NewMultiplier(), SlotBits(size), slots, report);
-    // The earliest always wins, so this ends. In the mean, less than half lose again.
+    // The earliest position always wins, so the loop ends. On average, fewer than half lose again.
     while (const int64_t count = std::exchange(num_losers, 0)) {
       const auto loser = [=](int64_t k) { return losers[k]; };
       ContestSlots(keys, count, loser, NewMultiplier(), SlotBits(count), slots, report);

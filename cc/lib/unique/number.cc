@@ -23,7 +23,7 @@ constexpr int64_t kBlockSize = 1 << 14;
 constexpr int kBlockSlotBits = 15;
 // The least number of candidates to match at a time.
 constexpr int64_t kGroupSize = 1 << 11;
-// With more, a block has too few candidates in each bucket to be worth a visit.
+// With more buckets than this, a block has too few candidates in each to be worth a visit.
 constexpr int kMostBucketBits = 9;
 
 template <class Index>

@@ -24,7 +24,7 @@ auto Drawn(int64_t size, const Draw& draw) {
   return values;
 }
 
-// Stored as int32 or int64, where either would do.
+// Integers that are stored at random as int32 or int64, if they fit in both.
 class IntegerArray {
  public:
   IntegerArray() = default;
@@ -85,7 +85,7 @@ inline Text DrawText(Choices& choices) {
   return Drawn(choices.Size(9, 70), [&]() -> char { return choices.Bits(1) & letters; });
 }
 
-// Reads as far ahead as the kernels' writer may.
+// This writer reads the last byte that the kernels' writer may, so AddressSanitizer checks it.
 inline StringWriter WriterOf(std::vector<std::string>& strings) {
   const auto copy = [](void* array, int64_t first, const std::string_view* texts, int64_t count,
                        const char* readable_end) {
@@ -101,7 +101,7 @@ inline StringWriter WriterOf(std::vector<std::string>& strings) {
   return StringWriter(strings.data(), copy);
 }
 
-// Within `tolerance`, or else the same infinity, or both NaN.
+// Returns whether the two are within `tolerance`, or are the same infinity, or are both NaN.
 inline bool Within(double actual, double expected, double tolerance) {
   if (std::isnan(expected)) return std::isnan(actual);
   return std::isinf(expected) ? actual == expected : std::abs(actual - expected) <= tolerance;

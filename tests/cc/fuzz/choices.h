@@ -32,7 +32,8 @@ class Choices {
   bool Coin() { return Below(2) == 1; }
   bool OneIn(int64_t count) { return Below(count) == count - 1; }
 
-  // For what is slow. A mutation does not inherit it, so the fuzzer cannot dwell there.
+  // Chooses slow cases. A mutated input does not inherit the choice, so the fuzzer cannot dwell on
+  // them.
   bool Rarely(int64_t one_in) { return Random() % one_in == 0; }
 
   template <class T>
@@ -40,7 +41,7 @@ class Choices {
     return options.begin()[Below(options.size())];
   }
 
-  // Mostly up to `usual`, and at times up to `most`.
+  // Returns a size that is mostly up to `usual`, and rarely up to `most`.
   int64_t Size(int64_t usual, int64_t most) { return Between(0, Rarely(24) ? most : usual); }
 
   int64_t Extreme() {

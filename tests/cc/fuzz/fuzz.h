@@ -11,7 +11,7 @@
 
 namespace tf_ops {
 
-// Each family defines this.
+// The program of each family defines this. It makes one call and compares it with the reference.
 void CheckFamily(Choices& choices, const Workers& workers);
 
 // The bytes choose the SIMD target and the division of work too.

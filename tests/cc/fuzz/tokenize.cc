@@ -183,8 +183,8 @@ void Check(Choices& choices, const Workers& workers) {
 }  // namespace
 
 void CheckCall(Choices& choices, const Workers& workers) {
-  choices.Pick<decltype(&CheckCall)>(
-      {Check<float>, Check<double>, Check<int32_t>, Check<int64_t>})(choices, workers);
+  choices.Pick<decltype(&CheckCall)>({Check<float>, Check<double>, Check<int32_t>, Check<int64_t>})(
+      choices, workers);
 }
 
 }  // namespace tf_ops::tokenize

@@ -41,7 +41,8 @@ void Check(const std::string& name, std::string_view bytes) {
   if (failures > before && before < 20) std::printf("on the input %s\n", name.c_str());
 }
 
-// Each must end in std::bad_alloc or the right result. LeakSanitizer sees to the rest.
+// Makes each allocation of a call fail in turn. The call must throw std::bad_alloc or give the
+// right result, and LeakSanitizer checks that it leaks nothing. Returns how often it threw.
 int64_t FailEachAllocation(std::string_view bytes) {
   constexpr int64_t kMostTries = 300;
   int64_t thrown = 0;

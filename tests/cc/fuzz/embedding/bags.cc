@@ -70,7 +70,7 @@ struct Lookup {
     return winner;
   }
 
-  // Whether there is a result to compare.
+  // Checks that the call was refused exactly if an id is bad. Returns whether there is a result.
   bool Accepts(const Status& status) const {
     EXPECT(status.code() == (valid ? Status::kOk : Status::kInvalidArgument));
     return valid && status.ok();
@@ -112,7 +112,7 @@ void ComparePooled(const Lookup& lookup, const Values& values, int64_t dim, doub
 void CheckPool(Choices& choices, const Workers& workers) {
   const Matrix table(choices);
   const Lookup lookup(choices, table, table.rows, table.values.wide_type());
-  // As a grouped op would, on two copies.
+  // The bags are pooled as one job or as two equal ones, to cover RunJobs as a grouped op uses it.
   std::vector<Floats> outs(choices.Between(1, 2),
                            Floats(table.type, lookup.layout.count * table.dim));
   const std::vector<double> job_ns = Drawn(outs.size(), [&] { return 10.0 * choices.Below(256); });

@@ -117,7 +117,8 @@ class Checker {
     Compare(kEpsilon);
   }
 
-  // Second derivatives are symmetric, so these are the change of the first along the cotangent.
+  // Second derivatives are symmetric. So the gradients of the marginals equal the change of the
+  // first derivatives along the cotangent, which a central difference gives.
   void MarginalsGradients() {
     constexpr double kStep = 0x1p-11;
     const std::vector<T> cotangent = Cotangent(scores_.size());
@@ -176,7 +177,7 @@ class Checker {
     return chain.PathScore(path);
   }
 
-  // Errors grow with the steps that a number depends on, or is a sum over.
+  // The tolerance grows with the number of steps, as rounding errors do.
   void Compare(double epsilon) const {
     const double tolerance = epsilon * (2 + layout_.size);
     for (size_t i = 0; i < scores_.size(); ++i)

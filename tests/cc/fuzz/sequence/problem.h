@@ -99,7 +99,7 @@ class Problem {
   Batch<T> batch;
 
  private:
-  // Many rows go in lanes, and long ones are summed in pieces.
+  // Some layouts have enough rows to go in lanes, and some have rows long enough for several sums.
   Layout DrawLayout(Choices& choices) const {
     if (states > 20) return {choices, choices.Between(1, 5), 2};
     if (states <= 4 && choices.Rarely(400))
