@@ -41,8 +41,9 @@ inline bool Near(double a, double b) { return std::abs(a - b) <= 1e-5 * (1 + std
 
 // Runs the tests on each SIMD target of this machine, and returns the exit status.
 inline int RunTests(std::initializer_list<void (*)()> tests) {
-  int status = 0;
-  for (const std::string& target : simd::AvailableTargets()) {
+  const std::vector<std::string> targets = simd::AvailableTargets();
+  int status = targets.empty();  // A run that tests nothing must not pass.
+  for (const std::string& target : targets) {
     if (!simd::ChooseTarget(target).ok()) return 1;
     int passed = 0, failed = 0;
     for (auto test : tests) {

@@ -18,13 +18,14 @@ namespace {
 void UniqueIsTheSameOnManyThreads() {
   for (uint64_t distinct : {100, 1'000'000}) {
     std::vector<uint64_t> keys(1'000'003);
-    for (uint64_t& key : keys) key = random_bits() % distinct;
+    std::vector<char> occurs(distinct);
+    for (uint64_t& key : keys) occurs[key = random_bits() % distinct] = 1;
     Items items;
     items.count = keys.size(), items.numbers = keys.data(), items.number_bytes = 8;
     std::vector<int32_t> inverse(keys.size());
     Buffer<int64_t> firsts;
     EXPECT(Unique(items, inverse.data(), &firsts, TestWorkers(64)).ok());
-    EXPECT(static_cast<size_t>(firsts.size()) == std::set(keys.begin(), keys.end()).size());
+    EXPECT(firsts.size() == std::count(occurs.begin(), occurs.end(), 1));
     EXPECT(std::is_sorted(firsts.data(), firsts.data() + firsts.size()));
     for (int64_t i = 0; i < items.count; ++i) {
       EXPECT(firsts[inverse[i]] <= i && keys[firsts[inverse[i]]] == keys[i]);

@@ -25,7 +25,8 @@ using namespace tokenize;
 
 constexpr int64_t kWidths[] = {1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 85, 163};
 constexpr int64_t kRows = 19, kLength = 5;
-const TestWorkers workers(3);
+// At the usual threshold these inputs would make one task, in which no race could show.
+const TestWorkers workers(3, /*worth_sharing_ns=*/1);
 
 // The bytes of whole numbers of up to eight bits, as stored in `type`.
 std::string Stored(const std::vector<float>& values, FloatType type) {
@@ -172,7 +173,7 @@ void TokensFollowLabelsAndSpaces() {
   for (int64_t length : kWidths) {
     const std::vector<int32_t> labels = Whole<int32_t>(kRows * length, 0, 2);
     std::vector<std::string> texts(kRows), expected;
-    std::vector<int64_t> expected_starts;
+    std::vector<int64_t> expected_starts, expected_ends;
     for (int64_t row = 0; row < kRows; ++row) {
       bool after_space = true;
       for (int64_t i = 0; i < length; ++i) {
@@ -180,10 +181,12 @@ void TokensFollowLabelsAndSpaces() {
         if (letter >= 2 && (after_space || labels[row * length + i] == 0)) {
           expected.emplace_back();
           expected_starts.push_back(texts[row].size());
+          expected_ends.emplace_back();
         }
         after_space = letter < 2;
         if (!after_space) expected.back() += alphabet[letter];
         texts[row] += alphabet[letter];
+        if (!after_space) expected_ends.back() = texts[row].size();
       }
     }
     const TokenizerInput input = {Strings(texts.data()), DenseRows(kRows, length),
@@ -194,7 +197,7 @@ void TokensFollowLabelsAndSpaces() {
     std::vector<int64_t> starts(tokens.size()), ends(tokens.size());
     WriteTokens(input, cuts, StringWriter(tokens.data(), CopyToStrings), starts.data(), ends.data(),
                 workers);
-    EXPECT(tokens == expected && starts == expected_starts);
+    EXPECT(tokens == expected && starts == expected_starts && ends == expected_ends);
   }
 }
 
