@@ -1,4 +1,4 @@
-"""Builds the op library and the build-facts module. docs/installing.md says against what."""
+"""Builds the op library and the build-facts module. docs/installing.md lists what that needs."""
 
 import os
 import re
@@ -43,11 +43,11 @@ class BuildWheel(bdist_wheel):
 
 class BuildSdist(sdist):
     def make_release_tree(self, base_dir: str, files: list[str]) -> None:
-        """Names no TensorFlow, or uv would install the one that the sdist was made beside."""
+        """Drops TensorFlow from the metadata, or uv would install the version seen here."""
         super().make_release_tree(base_dir, [x for x in files if ".egg-info" not in x])
         path = Path(base_dir, "PKG-INFO")
         text = re.sub(r"^Requires-Dist: tensorflow.*\n", "", path.read_text("utf-8"), flags=re.M)
-        # uv knows that field by this spelling only.
+        # uv recognises the dynamic field only with these capitals.
         path.write_text(text.replace("Dynamic: requires-dist", "Dynamic: Requires-Dist"), "utf-8")
 
 

@@ -1,1 +1,1 @@
-"""Builds tf_ops. It is not installed. What a user must put right ends the build with `sys.exit`."""
+"""Builds tf_ops, and is not installed with it. Faults that a user must fix end in `sys.exit`."""

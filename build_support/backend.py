@@ -11,7 +11,7 @@ from build_support import target, toolchain
 
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
-    toolchain.compiler()  # Fails before anything large is downloaded.
+    toolchain.compiler()  # A missing compiler is reported before TensorFlow is downloaded.
     return target.requirements()
 
 

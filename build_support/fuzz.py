@@ -4,10 +4,10 @@ import argparse
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from build_support.cc_tests import FAMILIES, FUZZ, family_programs
+from build_support.builder import in_parallel
+from build_support.cc_tests import FAMILIES, FUZZ, build, family_programs
 
 WORK = Path("build/fuzz")
 
@@ -19,7 +19,7 @@ def corpus(family: str) -> Path:
 
 
 def fuzz(family: str, program: Path, runs: int) -> bool:
-    """Whether all went well. Otherwise the input lies among the faults that the tests replay."""
+    """Returns whether no fault was found. A failing input is saved where the tests replay it."""
     faults, log = FUZZ / "faults" / family, WORK / f"{family}.log"
     faults.mkdir(parents=True, exist_ok=True)
     flags = [f"-runs={runs}", "-max_len=256", "-timeout=60", f"-artifact_prefix={faults}/"]
@@ -27,7 +27,7 @@ def fuzz(family: str, program: Path, runs: int) -> bool:
     # The entropic schedule avoids slow inputs, but among many template instances it is slow itself.
     is_large = family in ("embedding", "sequence")
     flags += ["-entropic=0" if is_large else "-entropic_scale_per_exec_time=1"]
-    # Recording where each block was allocated would take most of the time. A replay tells that.
+    # Recording where each block was allocated would take most of the time. A replay shows it.
     env = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=4", **os.environ}
     print(f"fuzzing {family}, with its log in {log}", flush=True)
     with log.open("w") as output:
@@ -47,9 +47,9 @@ def main() -> None:
     options = parser.parse_args()
 
     programs = family_programs(options.folder, "libfuzzer", ["-fsanitize=fuzzer"])
+    build(options.folder, list(programs.values()))
     WORK.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda x: fuzz(x, programs[x], options.runs), options.families))
+    passed = in_parallel(lambda x: fuzz(x, programs[x].path, options.runs), options.families)
     if not all(passed):
         sys.exit(f"found a fault; its input is in {FUZZ}/faults")
 

@@ -22,7 +22,7 @@ def users_python() -> Python:
     executable, environ = own_python()
     prefix = Path(sys.prefix)
     if "pip-build-env-" in environ.get("PYTHONPATH", ""):
-        # pip runs the user's own interpreter, and hides its packages through these two.
+        # pip runs the user's own interpreter, and hides its packages with these two variables.
         del environ["PYTHONPATH"]
         environ.pop("PYTHONNOUSERSITE", None)
     elif prefix.name.startswith("pip-build-env-"):  # pip --use-feature=venv-isolation
@@ -34,7 +34,7 @@ def users_python() -> Python:
 
 
 def _python_chosen_by_uv(environ: dict[str, str]) -> str:
-    """uv tells a build nothing, so it is asked again: with the options and folder that it had."""
+    """uv does not name its target Python to a build, so ask it, with its own options and folder."""
     uv = Path("/proc", str(os.getppid()))
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--python", "-p")
@@ -44,7 +44,7 @@ def _python_chosen_by_uv(environ: dict[str, str]) -> str:
     command += ["--system"] if options.system else []
     command += [options.python] if options.python else []
 
-    # uv has pointed these two at the environment of the build.
+    # uv points VIRTUAL_ENV and PATH at the build's environment, so the user's values are restored.
     activated = re.search(rb"(?:^|\0)VIRTUAL_ENV=([^\0]*)", (uv / "environ").read_bytes())
     restored = {
         "VIRTUAL_ENV": os.fsdecode(activated[1]) if activated else "",

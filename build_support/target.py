@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from build_support import installers
 
-# Importing it would import the package, which is not built yet.
+# The module is run by its path, because importing it would import the unbuilt package.
 versions = SimpleNamespace(
     **runpy.run_path(str(Path(__file__).parents[1] / "tf_ops/_runtime/_versions.py"))
 )
@@ -37,17 +37,17 @@ class TensorFlow(NamedTuple):
 
 
 def requirements() -> list[str]:
-    """The TensorFlow that the build needs installed, and the wheel after it."""
+    """Returns the requirement on TensorFlow, if any, for both the build and its wheel."""
     if named := _named():
         return [named]
-    # Installers cache the wheel, and reuse it in other environments. There, a pin would replace
-    # TensorFlow. Without one, the import refuses and says how to rebuild.
+    # The user's version is not pinned. Installers reuse a cached wheel in other environments,
+    # where a pin would replace TensorFlow. A mismatch fails on import and says how to rebuild.
     return [] if _users() else [f"tensorflow{versions.TENSORFLOW_SPECIFIER}"]
 
 
 @cache
 def tensorflow() -> TensorFlow:
-    """Needs the `requirements` installed."""
+    """Describes the TensorFlow to build for. What `requirements` returns must be installed."""
     named = _named()
     found = (None if named else _users()) or _describe(installers.own_python())
     if found is None or (named and found.version != named.partition("==")[2]):

@@ -71,7 +71,7 @@ def test_an_unsupported_tensorflow_is_refused_rather_than_replaced(user, version
     assert f"has {version}" in message
 
 
-def test_so_is_one_that_fails_to_import(user):
+def test_a_tensorflow_that_fails_to_import_is_refused(user):
     (user.site / "tensorflow.py").write_text("import its_missing_part")
     message = user.evaluate("target.requirements()")
     assert "its_missing_part" in message and message.endswith("fails to import TensorFlow.")
