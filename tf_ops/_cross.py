@@ -13,7 +13,6 @@ tf.no_gradient("TfOpsCross")
 tf.no_gradient("TfOpsCrossHashed")
 
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
-_DEFAULT_SEPARATOR = "_X_"
 _KERNEL_TYPES = frozenset((tf.string, tf.int32, tf.int64))
 
 
@@ -63,7 +62,7 @@ def sparse_cross(
     inputs: Sequence[TensorLike], name: str | None = None, separator: TensorLike = None
 ) -> tf.SparseTensor:
     """`cross` as `tf.sparse.cross` has it: dense columns go last, and the result is sparse."""
-    separator = _DEFAULT_SEPARATOR if separator is None else separator
+    separator = "_X_" if separator is None else separator
     return _sparse(*_join(_columns(inputs, dense_last=True, joined=True), separator, name))
 
 
@@ -102,12 +101,13 @@ def _column(name: str, value: TensorLike, joined: bool) -> TensorLike:
             f"{name} must hold strings or integers, but has dtype {x.dtype.name}; "
             "put floats into buckets first, for example with keras.layers.Discretization"
         )
-    if joined and x.dtype == tf.uint64:  # As int64, the greatest would be written with a sign.
+    if joined and x.dtype == tf.uint64:  # As int64, the greatest values would get a sign.
         return _arguments.with_flat_values(x, tf.as_string(_arguments.flat_values(x)))
     return _arguments.cast(x, tf.int64)
 
 
 def _known_rows(x: TensorLike) -> int | None:
+    """`x.shape[0]`, without working out a ragged tensor's whole shape, which is slow."""
     if isinstance(x, tf.RaggedTensor):
         splits = x.row_splits.shape[0]
         return None if splits is None else splits - 1
@@ -154,6 +154,5 @@ def _hash(columns: dict[str, Any], num_buckets: int, hash_key: int, name: str | 
 def _sparse(values: tf.Tensor, splits: tf.Tensor) -> tf.SparseTensor:
     indices, dense_shape = ops.tf_ops_row_splits_to_sparse(splits)
     if not tf.executing_eagerly() and splits.shape[0] is not None:
-        # Keeps the static batch size.
-        dense_shape = tf.stack([splits.shape[0] - 1, dense_shape[1]])
+        dense_shape = tf.stack([splits.shape[0] - 1, dense_shape[1]])  # The batch stays static.
     return tf.SparseTensor(indices, values, dense_shape)

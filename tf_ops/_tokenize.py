@@ -73,21 +73,23 @@ def tokenize_from_labels(
 def split_merge_tokenize(
     strings: TensorLike, labels: TensorLike, force_split_at_break_character: TensorLike
 ) -> Tokens:
+    """Tokenizes for `SplitMergeTokenizer`. `.keras` files store this function's name."""
     options = _options(force_split_at_break_character, "byte", "keep")
     return _tokenize(strings, "labels", labels, negative_merges=True, **options)
 
 
-def _labels(name: str, given: TensorLike) -> TensorLike:
-    x = _arguments.tensor(name, given, tf.int64)
-    if x.dtype == tf.uint64:  # All but 0 merge, also those that int64 cannot hold.
+def _labels(given: TensorLike) -> TensorLike:
+    x = _arguments.tensor("labels", given, tf.int64)
+    if x.dtype == tf.uint64:  # Every label but 0 merges, even one that int64 cannot hold.
         x = _arguments.cast(_arguments.cast(x, tf.bool), tf.int32)
-    return _arguments.integers(name, x)
+    return _arguments.integers("labels", x)
 
 
 def _decisions(kind: str, given: TensorLike, strings: TensorLike) -> TensorLike:
-    x = (_arguments.floats if kind == "logits" else _labels)(kind, given)
+    """The logits or the labels, as a dense or ragged tensor."""
+    x = _arguments.floats(kind, given) if kind == "logits" else _labels(given)
     _arguments.check_layout(kind, x, "dense", "ragged")
-    if isinstance(given, list | tuple):  # Working out a ragged shape is slow.
+    if isinstance(given, list | tuple):  # Only lists need the shape, which is slow if ragged.
         shape = [*(strings.shape or []), None] + [2] * (kind == "logits")
         x = _arguments.with_hidden_axes(given, x, shape)
     if kind == "labels":
@@ -102,7 +104,7 @@ def _decisions(kind: str, given: TensorLike, strings: TensorLike) -> TensorLike:
 
 def _options(force_split: TensorLike, offset_unit: str, errors: str) -> dict[str, Any]:
     force = "force_split_at_break_character"
-    if not isinstance(force_split, bool):  # The op converts that more quickly.
+    if not isinstance(force_split, bool):  # The op converts a plain bool more quickly.
         force_split = _arguments.dense(force, _arguments.booleans(force, force_split), 0)
     return {
         force: force_split,
@@ -118,15 +120,14 @@ def _starts_with(shape: tf.TensorShape, outer: tf.TensorShape, more_axes: int) -
 
 
 def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: Any) -> Tokens:
-    """`kind` is "logits" or "labels"."""
+    """Runs the op for `kind`, which is "logits" or "labels"."""
     strings = _arguments.strings("strings", strings)
     _arguments.check_layout("strings", strings, "dense", "ragged")
     decisions = _decisions(kind, decisions, strings)
     item_rank = int(kind == "logits")
     known_rank = _arguments.rank_of(decisions)
-    strings = _inputs.with_known_rank(
-        strings, max(0, known_rank - item_rank - 1) if known_rank else 1
-    )
+    likely_rank = max(0, known_rank - item_rank - 1) if known_rank else 1
+    strings = _inputs.with_known_rank(strings, likely_rank)
     rank = strings.shape.rank
     decisions = _inputs.with_known_rank(decisions, rank + 1 + item_rank)
     if not _starts_with(decisions.shape, strings.shape, 1 + item_rank):
@@ -138,7 +139,8 @@ def _tokenize(strings: TensorLike, kind: str, decisions: TensorLike, **options: 
     flat_strings = _arguments.flat_values(strings)
     if rank > 1 and "ragged" in (_arguments.layout(strings), _arguments.layout(decisions)):
         # The kernel sees both flattened, and can compare only their counts.
-        given, wanted = (_inputs.outer_splits(x, rank) for x in (decisions, strings))
+        both = (_inputs.as_ragged(x, rank - 1) for x in (decisions, strings))
+        given, wanted = (x.nested_row_splits[: rank - 1] for x in both)
         message = f"{kind} must have a row for each of strings, but {kind}"
         flat_strings = _inputs.match_splits(message, given, wanted, tf.reshape(flat_strings, [-1]))
     outputs = getattr(ops, f"tf_ops_tokenize_from_{kind}")(

@@ -45,7 +45,8 @@ def export(
         traced = serve.get_concrete_function()  # Any failure comes before anything is written.
         if portable:
             _check_portable(model, traced.graph)
-        named = with_named_tensors(serve, specs, _input_names(model))
+        names = [x.name for x in keras.tree.flatten(_declared_inputs(model)) if x is not None]
+        named = with_named_tensors(serve, specs, names)
         archive = keras.export.ExportArchive()
         archive.track(model)
         _internals.store_each_variable_once(archive)
@@ -65,6 +66,7 @@ def _check_portable(model: keras.Model, graph: tf.Graph) -> None:
 
 
 def _declared_inputs(model: keras.Model) -> Any:
+    """The model's symbolic inputs, or None if it has none that can be trusted."""
     if isinstance(model, CRFTagger):
         return _declared_inputs(model.encoder)
     if not isinstance(model, keras.Sequential):
@@ -74,14 +76,10 @@ def _declared_inputs(model: keras.Model) -> Any:
     x = model.inputs[0]
     if x.shape[0] is None or x.ragged or x.sparse or not keras.backend.is_float_dtype(x.dtype):
         return x
-    # What Keras invents for a model without an Input: dense floats, in the first batch's shape.
+    # Keras invented this input for a model without one: dense floats in the first batch's shape.
     if isinstance(model.layers[0], OpLayer):
         return None
     return keras.KerasTensor((None, *x.shape[1:]), x.dtype, name=x.name)
-
-
-def _input_names(model: keras.Model) -> list[str]:
-    return [x.name for x in keras.tree.flatten(_declared_inputs(model)) if x is not None]
 
 
 def _argument_specs(model: keras.Model, signature: Any) -> Any:

@@ -14,11 +14,8 @@ def _parts(name: str, x: Any) -> dict[str, Any]:
     if isinstance(x, tf.SparseTensor | tf.SparseTensorSpec):
         suffixes = ["_indices", "_values", "_dense_shape"]
     elif len(parts) > 1:
-        suffixes = [
-            "_values",
-            "_row_splits",
-            *(f"_row_splits_{i}" for i in range(1, len(parts) - 1)),
-        ]
+        inner = [f"_row_splits_{i}" for i in range(1, len(parts) - 1)]
+        suffixes = ["_values", "_row_splits", *inner]
     else:
         suffixes = [""]
     return {name + suffix: part for suffix, part in zip(suffixes, parts, strict=True)}

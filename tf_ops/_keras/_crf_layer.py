@@ -1,3 +1,5 @@
+"""The CRF as a Keras layer."""
+
 from typing import Any
 
 import keras
@@ -83,7 +85,7 @@ class CRF(OpLayer):
 
     def marginals(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
         """`crf.marginals` under the layer's transitions."""
-        if isinstance(scores, keras.KerasTensor):  # So that the model holds this very layer.
+        if isinstance(scores, keras.KerasTensor):  # A call makes this layer part of the model.
             return self(scores, _marginals=True, **({} if mask is None else {"mask": mask}))
         return _functions.marginals(scores, **self._arguments_for(scores, mask))
 

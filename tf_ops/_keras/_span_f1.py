@@ -1,3 +1,5 @@
+"""The F1 score over spans, as a Keras metric."""
+
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +14,7 @@ from tf_ops._runtime import _internals
 from tf_ops._sequence._tagging import Scheme
 from tf_ops._tensors import TensorLike, _arguments, _inputs
 
-_NAN_TAG = -2  # For a step with a NaN score. Padding is -1.
+_NAN_TAG = -2  # This is the prediction for a step with a NaN score. Padding is -1.
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -41,7 +43,7 @@ class SpanF1(keras.metrics.Metric):
         _internals.mark_higher_as_better(self)
         self.scheme = scheme
         self._meaning = Scheme(labels, scheme)
-        # Gold and predicted spans together: those that match, and all.
+        # The first count is of the spans that match, the second of all, gold or predicted.
         self.counts = self.add_variable((2,), "zeros", dtype="float64", name="counts")
 
     def update_state(

@@ -1,3 +1,5 @@
+"""The Keras model that trains an encoder and a CRF together."""
+
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -51,16 +53,16 @@ class CRFTagger(OpLayer, keras.Model):
         return super().__call__(inputs, *args, **kwargs)
 
     def _remember(self, inputs: Any) -> None:
-        if "_first_inputs" not in self.__dict__:  # Through __dict__, Keras does not track it.
+        if "_first_inputs" not in self.__dict__:  # __dict__ avoids Keras' tracking wrappers.
             self.__dict__["_first_inputs"] = _input_record.record(inputs)
 
     def build(self, input_shape: Any) -> None:
-        """Where no call has shown the inputs' types, takes them for floats, as Keras does."""
+        """Builds on float inputs, as Keras does, unless a call has shown their true types."""
         if not (self.crf.built or "_first_inputs" in self.__dict__):
             self._build_on(keras.tree.map_shape_structure(tf.TensorSpec, input_shape))
 
     def _build_on(self, specs: Any) -> None:
-        """Only a call builds the layers within an encoder that has no `build` of its own."""
+        """Traces a call, since nothing else builds an encoder that has no `build` of its own."""
         tf.function(lambda inputs: self.call(inputs)).get_concrete_function(specs)
 
     def encode(self, inputs: Any, training: bool | None = None) -> tuple[tf.Tensor, tf.Tensor]:
@@ -77,12 +79,11 @@ class CRFTagger(OpLayer, keras.Model):
             )
         mask = given_or_keras_mask(mask, scores)
         if mask is None:
-            mask = _arguments.with_flat_values(
-                scores, tf.ones(tf.shape(_arguments.flat_values(scores))[:-1], tf.bool)
-            )
+            steps = tf.shape(_arguments.flat_values(scores))[:-1]
+            mask = _arguments.with_flat_values(scores, tf.ones(steps, tf.bool))
         if isinstance(scores, tf.RaggedTensor):
             padded = scores.to_tensor()
-            padded._tf_ops_lengths = scores.row_lengths()  # Ragged tags must have the same.
+            padded._tf_ops_lengths = scores.row_lengths()  # Ragged tags must have these lengths.
             return padded, mask.to_tensor()
         return scores, mask
 
@@ -115,7 +116,7 @@ class CRFTagger(OpLayer, keras.Model):
         if sample_weight is not None:
             losses *= _row_weights(sample_weight, losses.dtype)
         loss = tf.nn.compute_average_loss(losses)
-        if self.losses:  # Those of regularizers and of `add_loss`.
+        if self.losses:  # These come from regularizers and from `add_loss`.
             loss += tf.cast(super().compute_loss(x, y, y_pred, training=training), loss.dtype)
         return loss
 
@@ -145,7 +146,7 @@ class CRFTagger(OpLayer, keras.Model):
         super().compile(optimizer, None, None, *both, *args, **kwargs)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        """Keras restores the optimizer by itself only where `compile` is its own."""
+        """Restores the optimizer, which Keras does not do for a model with its own `compile`."""
         self.compile(**keras.saving.deserialize_keras_object(config))
         if self.built:
             self.optimizer.build(self.trainable_variables)
@@ -195,7 +196,7 @@ class CRFTagger(OpLayer, keras.Model):
 
 
 def _without_class_weight(train: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Keras would take a row of tags for a one-hot label, and weigh it by its greatest's place."""
+    """Refuses `class_weight`, for which Keras would take each row of tags for a one-hot label."""
     weights = inspect.signature(train).bind(*args, **kwargs).arguments.get("class_weight")
     if weights is not None:
         raise ValueError(
@@ -216,5 +217,5 @@ def _row_weights(given: TensorLike, dtype: tf.DType) -> tf.Tensor:
 
 
 def _for_tags(metric: Any) -> Any:
-    """Keras would take "accuracy" on two matrices for that of one-hot labels."""
+    """Makes "accuracy" compare tags. Keras would take the two matrices for one-hot labels."""
     return keras.metrics.Accuracy(name=metric) if metric in ("accuracy", "acc") else metric

@@ -8,15 +8,14 @@ from tf_ops._tensors import TensorLike, _arguments, _inputs
 def padded_tags(
     name: str, given: TensorLike, like: tf.Tensor | None = None, lengths: tf.Tensor | None = None
 ) -> tf.Tensor:
-    """`[B, T]`, with the first two axes of `like`. Floats, which Keras may pass, stay floats.
+    """Dense tags `[B, T]`, with the first two axes of `like`. Floats stay floats.
 
     Ragged rows are padded with -1, and must have the `lengths` that `like` had before its padding.
     """
     tags = _arguments.tensor(name, given, tf.int64)
     if not tags.dtype.is_floating:
-        tags = _arguments.cast(
-            tags if tags.dtype.is_bool else _arguments.integers(name, tags), tf.int64
-        )
+        tags = tags if tags.dtype.is_bool else _arguments.integers(name, tags)
+        tags = _arguments.cast(tags, tf.int64)
     tags = _inputs.with_known_rank(tags, 2)
     if tags.shape.rank == 3 and tags.shape[-1] == 1:
         tags = tf.squeeze(tags, [2])
@@ -44,7 +43,7 @@ def checked_tags(name: str, tags: tf.Tensor, read: TensorLike) -> tf.Tensor:
 
 
 def step_weights(given: TensorLike, tags: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """A weight for each of `tags`. Plain broadcasting would take the rows' as the steps'."""
+    """A weight for each of `tags`. Plain broadcasting would spread `[B]` along the steps."""
     weights = _arguments.floats("sample_weight", given, dtype)
     _arguments.check_rank("sample_weight", weights, 0, 1, 2)
     if isinstance(weights, tf.RaggedTensor):

@@ -1,12 +1,12 @@
-"""Crosses, by the stock ops that the kernels equal. Those check too little themselves."""
+"""Crosses, by the stock ops that the kernels equal, with the checks that those ops lack."""
 
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops._portable._tensors._layout import row_splits_to_sparse
-from tf_ops._portable._tensors._rows import Rows
-from tf_ops._tensors._checks import checked, flat, limited, shape_of
+from tf_ops._portable._tensors._rows import Rows, spread
+from tf_ops._tensors._checks import checked, flat, limited, shape_of, with_rank
 
 
 def cross(separator: Any, **columns: Any) -> tuple[tf.Tensor, tf.Tensor]:
@@ -46,13 +46,10 @@ def _columns(
     separator: Any = None,
 ) -> tuple[list[tf.Tensor], list[tf.Tensor], tf.Tensor]:
     """Each column's values and row splits, in the order of crossing, and the result's splits."""
-    remaining, columns = iter(row_splits), []
-    for i, (x, ragged) in enumerate(zip(values, is_ragged, strict=True)):
-        x = x if x.dtype == tf.string else tf.cast(x, tf.int64)
-        name = f"inputs[{i}]"
-        columns.append(
-            Rows(name, x, [next(remaining)]) if ragged else Rows(name, _matrix(name, x), [])
-        )
+    columns = []
+    for i, (x, splits) in enumerate(zip(values, spread(row_splits, is_ragged), strict=True)):
+        name, x = f"inputs[{i}]", x if x.dtype == tf.string else tf.cast(x, tf.int64)
+        columns.append(Rows(name, x if splits else _matrix(name, x), splits))
     counts = tf.stack([column.count for column in columns])
     count = checked(
         counts[0],
@@ -60,7 +57,7 @@ def _columns(
         lambda i: ("inputs[", i, "] has ", counts[i], " rows, but inputs[0] has ", counts[0]),
     )
 
-    # Doubles cannot wrap around. They are kept finite, so that an empty column still gives 0.
+    # The counts are doubles, which cannot wrap. They stay finite, so an empty column gives 0.
     lengths = tf.ones([count], tf.float64)
     with tf.control_dependencies([count]):
         for column in columns:
@@ -83,7 +80,7 @@ def _columns(
 
 
 def _joined_bytes(columns: list[Rows], crosses: tf.Tensor, separator: Any) -> tf.Tensor:
-    """As the kernel reckons it, given how many crosses each row has."""
+    """The result's size as the kernel counts it. `crosses` holds their number in each row."""
     string_object, longest_integer = 24, 20
     each = string_object + (len(columns) - 1) * tf.cast(tf.strings.length(separator), tf.float64)
     for column in columns:
@@ -98,10 +95,5 @@ def _joined_bytes(columns: list[Rows], crosses: tf.Tensor, separator: Any) -> tf
 def _matrix(name: str, x: tf.Tensor) -> tf.Tensor:
     if x.shape.rank is not None:
         return x if x.shape.rank == 2 else x[:, None]
-    given = flat(shape_of(x))
-    shape = checked(
-        given,
-        (tf.rank(x) != 1) & (tf.rank(x) != 2),
-        lambda _: (name, " must have rank 1 or 2, but has shape ", given),
-    )
+    shape = flat(shape_of(with_rank(f"{name} must have rank 1 or 2", x, 1, 2)))
     return tf.reshape(x, [shape[0], tf.reduce_prod(shape[1:])])

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable._tensors._rows import Rows, row_ids, splits_of
+from tf_ops._portable._tensors._rows import Rows, previous, row_ids, splits_of
 from tf_ops._tensors._checks import checked, differs, flat, shape_of
 
 _WHITE_SPACE = [*range(0x09, 0x0E), 0x20, 0x85, 0xA0, 0x1680, *range(0x2000, 0x200B)]
@@ -46,17 +46,13 @@ def tokenize_from_labels(
     **options: Any,
 ) -> tuple[tf.Tensor, ...]:
     rows = Rows("labels", labels, row_splits, 0, values_name)
-    reason = (
-        " must be 0 (split) or positive (merge); a decoder gives -1 where it finds no legal path"
-    )
+    why = " must be 0 (split) or positive (merge); a decoder gives -1 where it finds no legal path"
 
-    def splits_at(positions: tf.Tensor) -> tf.Tensor:
-        read = tf.gather(rows.values, positions)
+    def splits_at(at: tf.Tensor) -> tf.Tensor:
+        read = tf.gather(rows.values, at)
         if negative_merges:
             return read == 0
-        return checked(
-            read == 0, read < 0, lambda i: (rows.where(positions[i]), " = ", read[i], reason)
-        )
+        return checked(read == 0, read < 0, lambda i: (rows.where(at[i]), " = ", read[i], why))
 
     return _tokenize(strings, rows, splits_at, **options)
 
@@ -81,7 +77,7 @@ def _tokenize(
         where, has = rows.where_row(row), (" has ", lengths[row], " characters, but ")
         return "strings", where, *has, rows.name, where, " covers only ", covered[row]
 
-    # These have an entry for each character. `bounds` are offsets into all the text at once.
+    # `row` and `bounds` have an entry for each character. `bounds` index the joined text.
     row = row_ids(checked(splits, lengths > covered, too_long), splits[-1])
     text, string_bounds = tf.strings.reduce_join(strings), splits_of(tf.strings.length(strings))
     bounds = tf.concat([offsets + tf.gather(string_bounds, row), string_bounds[-1:]], 0)
@@ -89,22 +85,19 @@ def _tokenize(
 
         def ill_formed(i: tf.Tensor) -> tuple[Any, ...]:
             byte = tf.io.decode_raw(tf.strings.substr(text, bounds[i], tf.ones_like(i)), tf.uint8)
-            name = tf.gather(
-                [f'{x:x}); errors="keep" accepts such text' for x in range(256)],
-                tf.cast(byte[0], tf.int32),
-            )
-            where = rows.where_row(row[i])
-            return "strings", where, " is not valid UTF-8 at byte ", offsets[i], " (0x", name
+            endings = [f'{x:x}); errors="keep" accepts such text' for x in range(256)]
+            where, ending = rows.where_row(row[i]), tf.gather(endings, tf.cast(byte[0], tf.int32))
+            return "strings", where, " is not valid UTF-8 at byte ", offsets[i], " (0x", ending
 
         codes = checked(codes, codes == _ILL_FORMED, ill_formed)
     is_space = tf.scatter_nd([[x] for x in _WHITE_SPACE], [1] * len(_WHITE_SPACE), [0x3002])
     kept = tf.where(tf.gather(is_space, tf.minimum(codes, 0x3001)) == 0)[:, 0]
 
-    # From here on, only the characters that are not whitespace.
+    # From here on, the vectors leave out whitespace.
     row = tf.gather(row, kept)
     places = kept - tf.gather(splits, row)
-    opens = splits_at(tf.gather(rows.splits, row) + places) | (row != _previous(row))
-    opens |= (kept != _previous(kept) + 1) & force_split_at_break_character
+    opens = splits_at(tf.gather(rows.splits, row) + places) | (row != previous(row))
+    opens |= (kept != previous(kept) + 1) & force_split_at_break_character
     firsts = tf.where(opens)[:, 0]
     lasts = tf.concat([firsts, shape_of(kept)], 0)[1:] - 1
     widths = tf.gather(bounds[1:] - bounds[:-1], kept)
@@ -117,10 +110,6 @@ def _tokenize(
     if strings.shape[0] is not None:
         token_splits.set_shape([strings.shape[0] + 1])
     return flat(tokens), tf.gather(starts, firsts), tf.gather(ends, lasts), token_splits
-
-
-def _previous(x: tf.Tensor) -> tf.Tensor:
-    return tf.pad(x, [[1, 0]], constant_values=-1)[:-1]
 
 
 def _one_for_each_row(strings: tf.Tensor, rows: Rows) -> tf.Tensor:

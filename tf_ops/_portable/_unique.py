@@ -5,7 +5,7 @@ import tensorflow as tf
 from tf_ops._portable._tensors._rows import Rows
 from tf_ops._tensors._checks import checked, flat, shape_of, with_few_empty_rows, with_shape
 
-# For each float type, the integer type of its size and the bits of its infinity.
+# Each float type has an integer type of its size, and these bits for its infinity.
 _FLOAT_BITS = {
     tf.float16: (tf.int16, 0x7C00),
     tf.bfloat16: (tf.int16, 0x7F80),
@@ -83,7 +83,7 @@ def _numbered_slices(numbers: tf.Tensor, shape: tf.Tensor, axis: int) -> tuple[t
     outer, inner = tf.reduce_prod(shape[:axis]), tf.reduce_prod(shape[axis:][1:])
     slices = tf.transpose(tf.reshape(numbers, [outer, shape[axis], inner]), [1, 0, 2])
     slices = tf.reshape(slices, [shape[axis], outer * inner])
-    # The added column is for slices that are empty.
+    # The added column gives UniqueV2 something to compare where the slices are empty.
     distinct, numbers = tf.raw_ops.UniqueV2(
         x=tf.pad(slices, [[0, 0], [0, 1]]), axis=[0], out_idx=tf.int64
     )

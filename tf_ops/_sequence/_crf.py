@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_ops._runtime._library import ops
-from tf_ops._sequence._crf_ops import checked_inputs, score_of_tags
+from tf_ops._sequence._crf_ops import Problem
 from tf_ops._tensors import TensorLike, _arguments
 
 
@@ -48,10 +48,8 @@ def log_likelihood(
         `[B]`, of float64 for such scores and otherwise float32. An empty row gives 0, and a row
         with a NaN score gives NaN.
     """
-    scores, inputs = checked_inputs(
-        scores, transitions, lengths, mask, allowed_transitions, allowed_tags
-    )
-    return score_of_tags(scores, inputs, tags, normalize=True, name=name)
+    problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
+    return problem.score_of(tags, normalize=True, name=name)
 
 
 def partial_log_likelihood(
@@ -75,10 +73,8 @@ def partial_log_likelihood(
     """
     if allowed_tags is None:
         raise TypeError("allowed_tags must hold booleans, but is None")
-    _, inputs = checked_inputs(
-        scores, transitions, lengths, mask, allowed_transitions, allowed_tags
-    )
-    return ops.tf_ops_crf_score(*inputs, [], normalize=True, name=name)
+    problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
+    return ops.tf_ops_crf_score(*problem.inputs, [], normalize=True, name=name)
 
 
 def log_partition(
@@ -98,10 +94,8 @@ def log_partition(
     >>> round(float(tf.exp(tf_ops.crf.log_partition(tf.zeros([3, 2]), tf.zeros([2, 2])))), 4)
     8.0
     """
-    _, inputs = checked_inputs(
-        scores, transitions, lengths, mask, allowed_transitions, allowed_tags
-    )
-    return ops.tf_ops_crf_score(*inputs, [], normalize=False, name=name)
+    problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
+    return ops.tf_ops_crf_score(*problem.inputs, [], normalize=False, name=name)
 
 
 def marginals(
@@ -123,10 +117,9 @@ def marginals(
     [[[0.5, 0.5], [0.0, 0.0]]]
     """
     given = _arguments.tensor("scores", scores, tf.float32)
-    scores, inputs = checked_inputs(
-        scores, transitions, lengths, mask, allowed_transitions, allowed_tags
-    )
-    result = _arguments.with_flat_values(scores, ops.tf_ops_crf_marginals(*inputs, name=name))
+    problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
+    result = ops.tf_ops_crf_marginals(*problem.inputs, name=name)
+    result = _arguments.with_flat_values(problem.scores, result)
     return _arguments.cast(result, given.dtype) if given.dtype.is_floating else result
 
 
@@ -149,11 +142,9 @@ def decode(
     >>> tags.numpy().tolist(), score.numpy().tolist()
     ([[1, 1]], [2.0])
     """
-    scores, inputs = checked_inputs(
-        scores, transitions, lengths, mask, allowed_transitions, allowed_tags
-    )
-    tags, score = ops.tf_ops_crf_decode(*inputs, [], name=name)
-    return Decoded(_arguments.with_flat_values(scores, tags), score)
+    problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
+    tags, score = ops.tf_ops_crf_decode(*problem.inputs, [], name=name)
+    return Decoded(_arguments.with_flat_values(problem.scores, tags), score)
 
 
 def decode_top_k(
@@ -175,18 +166,14 @@ def decode_top_k(
     >>> tags.numpy().tolist(), score.numpy().tolist()
     ([[[0], [1], [-1]]], [[1.0, 0.0, -inf]])
     """
-    scores, inputs = checked_inputs(
-        scores, transitions, lengths, mask, allowed_transitions, allowed_tags
-    )
+    problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
     if not tf.is_tensor(k):
         k = _arguments.integer("k", k, 0, tf.int32.max)
     count = _arguments.dense("k", _arguments.integers("k", k), 0)
-    tags, score = ops.tf_ops_crf_decode(*inputs, [count], name=name)
-    if isinstance(scores, tf.RaggedTensor):
+    tags, score = ops.tf_ops_crf_decode(*problem.inputs, [count], name=name)
+    if isinstance(scores := problem.scores, tf.RaggedTensor):
         count = tf.cast(count, scores.row_splits.dtype)
-        path_lengths = tf.repeat(scores.row_lengths(), count)
-        paths = tf.RaggedTensor.from_row_lengths(
-            tf.reshape(tags, [-1]), path_lengths, validate=False
-        )
+        steps = tf.repeat(scores.row_lengths(), count)
+        paths = tf.RaggedTensor.from_row_lengths(tf.reshape(tags, [-1]), steps, validate=False)
         tags = tf.RaggedTensor.from_uniform_row_length(paths, count, scores.nrows(), validate=False)
     return Decoded(tags, score)

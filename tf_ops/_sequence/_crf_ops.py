@@ -1,6 +1,6 @@
 """Calls the ops of the CRF, and registers their gradients."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
@@ -9,55 +9,46 @@ from tf_ops._sequence import _sequences
 from tf_ops._tensors import TensorLike, _arguments, _inputs
 
 
-class Inputs(NamedTuple):
-    """What every op takes first. The lists are optional inputs."""
+class Problem:
+    """The checked arguments of a call.
 
-    scores: tf.Tensor
-    transitions: tf.Tensor
-    row_splits: list[tf.Tensor]
-    lengths: list[tf.Tensor]
-    mask: list[tf.Tensor]
-    allowed_transitions: list[tf.Tensor]
-    allowed_tags: list[tf.Tensor]
+    `scores` has the type and layout that the ops read. `inputs` are what every op takes first.
+    """
 
+    def __init__(
+        self,
+        scores: TensorLike,
+        transitions: TensorLike,
+        lengths: TensorLike = None,
+        mask: TensorLike = None,
+        allowed_transitions: TensorLike = None,
+        allowed_tags: TensorLike = None,
+    ) -> None:
+        self.scores = scores = _sequences.checked_scores(scores)
+        transitions = _arguments.floats("transitions", transitions, scores.dtype)
+        values, splits = _inputs.rows("scores", scores, 1)
+        self.inputs = (
+            values,
+            _sequences.checked_matrix("transitions", transitions, scores),
+            splits,
+            _sequences.lengths("lengths", lengths, scores),
+            _sequences.mask(mask, scores),
+            _sequences.allowed_transitions(allowed_transitions, scores),
+            _sequences.allowed_tags(allowed_tags, scores),
+        )
 
-def checked_inputs(
-    scores: TensorLike,
-    transitions: TensorLike,
-    lengths: TensorLike = None,
-    mask: TensorLike = None,
-    allowed_transitions: TensorLike = None,
-    allowed_tags: TensorLike = None,
-) -> tuple[TensorLike, Inputs]:
-    """The scores in the type and layout that the ops read, and the inputs of an op."""
-    scores = _sequences.checked_scores(scores)
-    transitions = _arguments.floats("transitions", transitions, scores.dtype)
-    values, splits = _inputs.rows("scores", scores, 1)
-    return scores, Inputs(
-        values,
-        _sequences.checked_matrix("transitions", transitions, scores),
-        splits,
-        _sequences.lengths("lengths", lengths, scores),
-        _sequences.mask(mask, scores),
-        _sequences.allowed_transitions(allowed_transitions, scores),
-        _sequences.allowed_tags(allowed_tags, scores),
-    )
+    def score_of(self, tags: TensorLike, normalize: bool, name: str | None = None) -> tf.Tensor:
+        tags = _sequences.for_each_step("tags", tags, _arguments.integers, self.scores)
+        return ops.tf_ops_crf_score(*self.inputs, [tags], normalize=normalize, name=name)
 
 
-def score_of_tags(
-    scores: TensorLike, inputs: Inputs, tags: TensorLike, normalize: bool, name: str | None = None
-) -> tf.Tensor:
-    tags = _sequences.for_each_step("tags", tags, _arguments.integers, scores)
-    return ops.tf_ops_crf_score(*inputs, [tags], normalize=normalize, name=name)
-
-
-def _inputs_of(op: tf.Operation) -> tuple[Inputs, list[tf.Tensor]]:
-    """An op's `Inputs`, and the tensors after them."""
+def _inputs_of(op: tf.Operation) -> tuple[list[Any], list[tf.Tensor]]:
+    """An op's `Problem.inputs`, and the tensors after them."""
     tensors = iter(op.inputs)
-    scores, transitions = next(tensors), next(tensors)
-    types = ("Tsplits", "Tlengths", "Tmask", "Tallowed", "Tallowed_tags")
-    optional = [[next(tensors) for _ in op.get_attr(name)] for name in types]
-    return Inputs(scores, transitions, *optional), list(tensors)
+    inputs = [next(tensors), next(tensors)]
+    for types in ("Tsplits", "Tlengths", "Tmask", "Tallowed", "Tallowed_tags"):
+        inputs.append([next(tensors) for _ in op.get_attr(types)])
+    return inputs, list(tensors)
 
 
 def _padded(op: tf.Operation, gradients: Any) -> list[Any]:
@@ -79,7 +70,7 @@ def _marginals_gradients(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
 @tf.RegisterGradient("TfOpsCrfDecode")
 def _decode_gradients(op: tf.Operation, _: Any, gradient: tf.Tensor) -> list[Any]:
     inputs, k = _inputs_of(op)
-    if k:
+    if k:  # The k best paths have no gradient.
         return _padded(op, [])
     tags, score = op.outputs
     # The op reads no tags in a row whose gradient is zero, and a row without a path has none.
@@ -87,12 +78,10 @@ def _decode_gradients(op: tf.Operation, _: Any, gradient: tf.Tensor) -> list[Any
     return _padded(op, ops.tf_ops_crf_score_grad(*inputs, [tags], gradient, normalize=False))
 
 
+@tf.RegisterGradient("TfOpsCrfScoreGrad")
+@tf.RegisterGradient("TfOpsCrfMarginalsGrad")
 def _refuse_second_derivatives(op: tf.Operation, *gradients: Any) -> None:
     raise LookupError(
         "tf_ops.crf has no second derivatives. The first derivative of log_partition by the scores "
         "is crf.marginals, which has a gradient."
     )
-
-
-for _op in ("TfOpsCrfScoreGrad", "TfOpsCrfMarginalsGrad"):
-    tf.RegisterGradient(_op)(_refuse_second_derivatives)

@@ -107,7 +107,7 @@ def decode(
     lengths_name: str = "lengths",
     **attributes: Any,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Runs the op on `checked_scores`."""
+    """Runs the op on `checked_scores`, and gives the flat tags and their row splits."""
     if weights is not None:
         weights = _arguments.floats("transition_weights", weights, scores.dtype)
         _sequences.checked_matrix("transition_weights", weights, scores, start_and_end)

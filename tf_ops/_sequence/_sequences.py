@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops._tensors import TensorLike, _arguments, _inputs
 
-# By how much a matrix may exceed the number of states, for each value of `start_and_end`.
+# For each value of `start_and_end`, a matrix may have this many rows beyond the states.
 _EXTRA_STATES = {"yes": (1,), "no": (0,), "by_shape": (0, 1)}
 
 
@@ -21,7 +21,7 @@ def checked_scores(given: TensorLike) -> TensorLike:
     return scores
 
 
-# Each of the next four takes `checked_scores`, and gives an optional input of an op.
+# The functions below take `checked_scores`. An op's optional input is a list of one tensor or none.
 
 
 def lengths(name: str, given: TensorLike, scores: TensorLike) -> list[tf.Tensor]:
@@ -43,7 +43,7 @@ def allowed_tags(given: TensorLike, scores: TensorLike) -> list[tf.Tensor]:
     if given is None:
         return []
     allowed = _arguments.booleans("allowed_tags", given)
-    if scores.shape.rank and scores.shape[-1] == 0:  # Empty lists, which do not show their states.
+    if scores.shape.rank and scores.shape[-1] == 0:  # Empty lists do not show their states.
         if isinstance(allowed, tf.Tensor) and allowed.shape.rank == scores.shape.rank:
             _arguments.check_shape("allowed_tags", allowed, scores.shape[:-1] + [None])
         return [tf.zeros_like(_arguments.flat_values(scores), tf.bool)]
@@ -54,7 +54,7 @@ def allowed_tags(given: TensorLike, scores: TensorLike) -> list[tf.Tensor]:
 
 
 def _with_states_of(scores: TensorLike, x: TensorLike) -> TensorLike:
-    """Without a step, lists and ragged axes do not show how many states `x` has."""
+    """Gives `x` the states of `scores` if it has no steps, since it then cannot show its own."""
     values = _arguments.flat_values(x)
     if not values.shape.rank or values.shape[-1] or _arguments.layout(x) == "sparse":
         return x
@@ -103,7 +103,7 @@ def checked_matrix(
 ) -> tf.Tensor:
     shape = _arguments.dense(name, matrix).shape
     states = scores.shape[-1] if scores.shape.rank else None
-    if not states or not shape.num_elements():  # Unknown until the kernel runs, or none at all.
+    if not states or not shape.num_elements():  # The kernel checks what is unknown or empty.
         return matrix
     fitting = [(states + extra,) * 2 for extra in _EXTRA_STATES[start_and_end]]
     if tuple(shape) not in fitting:

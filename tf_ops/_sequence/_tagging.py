@@ -11,19 +11,15 @@ from tf_ops._tensors import TensorLike, _arguments, _inputs
 
 tf.no_gradient("TfOpsTagSpans")
 
-# The bits of Role in cc/lib/sequence/spans.h.
+# These are the bits of Role in cc/lib/sequence/spans.h.
 _BEGINS, _CONTINUES, _EXTENDS, _ENDS = 1, 2, 4, 8
-_FIRST_MIDDLE_LAST_SINGLE = (
-    _BEGINS | _EXTENDS,
-    _CONTINUES | _EXTENDS,
-    _CONTINUES | _ENDS,
-    _BEGINS | _ENDS,
-)
+_FIRST, _MIDDLE = _BEGINS | _EXTENDS, _CONTINUES | _EXTENDS
+_LAST, _SINGLE = _CONTINUES | _ENDS, _BEGINS | _ENDS
 _ROLES = {
-    "BIO": {"B": _BEGINS | _EXTENDS | _ENDS, "I": _CONTINUES | _EXTENDS | _ENDS},
-    "BIOES": dict(zip("BIES", _FIRST_MIDDLE_LAST_SINGLE, strict=True)),
-    "BILOU": dict(zip("BILU", _FIRST_MIDDLE_LAST_SINGLE, strict=True)),
-    "BMES": dict(zip("BMES", _FIRST_MIDDLE_LAST_SINGLE, strict=True)),
+    "BIO": {"B": _FIRST | _SINGLE, "I": _MIDDLE | _LAST},
+    "BIOES": {"B": _FIRST, "I": _MIDDLE, "E": _LAST, "S": _SINGLE},
+    "BILOU": {"B": _FIRST, "I": _MIDDLE, "L": _LAST, "U": _SINGLE},
+    "BMES": {"B": _FIRST, "M": _MIDDLE, "E": _LAST, "S": _SINGLE},
 }
 
 
@@ -34,7 +30,7 @@ class Spans(NamedTuple):
 
 
 class Scheme:
-    """What each label means."""
+    """The role that each label has in a span, and the number of its type."""
 
     def __init__(self, labels: Iterable[str], scheme: str) -> None:
         prefixes = _ROLES[_arguments.choice("scheme", scheme, list(_ROLES))]
@@ -52,14 +48,6 @@ class Scheme:
         self.type_names = sorted(set(types))
         self.roles = np.array(roles, np.int64)
         self.types = np.array([self.type_names.index(kind) for kind in types], np.int64)
-
-    def find_spans(self, tags: TensorLike, name: str | None = None) -> Spans:
-        """Ragged, with one row for each row of `tags`, and with types as indices of their names."""
-        *parts, splits = ops.tf_ops_tag_spans(
-            *_inputs.rows("tags", tags), self.roles, self.types, name=name
-        )
-        splits = tf.cast(splits, _inputs.splits_type(tags))
-        return Spans(*(_inputs.ragged(part, splits) for part in parts))
 
 
 def _label_names(labels: Iterable[str]) -> list[str]:
@@ -122,7 +110,9 @@ def spans(
     meaning = Scheme(labels, scheme)
     tags = _inputs.with_known_rank(_arguments.integers("tags", tags), 2)
     _arguments.check_layout("tags", tags, "dense", "ragged")
-    starts, ends, types = meaning.find_spans(tags, name)
-    names = tf.gather(tf.constant(meaning.type_names, tf.string), types.values)
-    found = (starts, ends, types.with_values(names))
-    return Spans(*(_inputs.arrange(part, tags, tags.shape.rank - 1) for part in found))
+    starts, ends, types, splits = ops.tf_ops_tag_spans(
+        *_inputs.rows("tags", tags), meaning.roles, meaning.types, name=name
+    )
+    names = tf.gather(tf.constant(meaning.type_names, tf.string), types)
+    outputs = (starts, ends, names, tf.cast(splits, _inputs.splits_type(tags)))
+    return Spans(*_inputs.ragged_results(outputs, tags, tags.shape.rank - 1))

@@ -25,7 +25,7 @@ def flag(name: str, value: Any) -> bool:
 
 
 def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:
-    is_tensor = not isinstance(value, int) and tf.is_tensor(value)  # The second test is slow.
+    is_tensor = not isinstance(value, int) and tf.is_tensor(value)  # tf.is_tensor is slow.
     known = tf.get_static_value(value) if is_tensor else value
     known = known[()] if isinstance(known, np.ndarray) else known
     if isinstance(known, bool) or not isinstance(known, int | np.integer):
@@ -57,7 +57,7 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
 
 
 def with_hidden_axes(given: Any, x: TensorLike, shape: Any) -> TensorLike:
-    """Lists with no values do not show their last axes. If `x` was such, adds those of `shape`."""
+    """If `given` was lists without values, which hide their last axes, adds those of `shape`."""
     values = flat_values(x)
     if not isinstance(given, list | tuple) or values.shape.num_elements() != 0:
         return x
@@ -74,7 +74,7 @@ def flat_values(x: TensorLike) -> tf.Tensor:
 def with_flat_values(x: TensorLike, values: tf.Tensor) -> TensorLike:
     if isinstance(x, tf.SparseTensor):
         result = x.with_values(values)
-        result.set_shape(x.shape)  # with_values and tf.cast forget it.
+        result.set_shape(x.shape)  # with_values forgets the static shape.
         return result
     return x.with_flat_values(values) if isinstance(x, tf.RaggedTensor) else values
 
@@ -142,7 +142,7 @@ def booleans(name: str, value: TensorLike) -> TensorLike:
 
 
 def plain_booleans(x: TensorLike) -> TensorLike:
-    """For stock ops, which count and negate wrongly a true byte other than 1. See `Flag` in C++."""
+    """Stores each true as the byte 1. Stock ops count and negate any other byte wrongly."""
     return with_flat_values(x, tf.not_equal(tf.cast(flat_values(x), tf.uint8), 0))
 
 

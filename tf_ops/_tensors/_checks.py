@@ -83,6 +83,12 @@ def differs(shape: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     return tf.reduce_any(tf.not_equal(a, b))
 
 
+def with_rank(message: str, x: tf.Tensor, *ranks: int) -> tf.Tensor:
+    """`x`, which must have one of `ranks`."""
+    bad = tf.reduce_all(tf.not_equal(tf.rank(x), ranks))
+    return checked(x, bad, lambda _: (message, ", but has shape ", flat(shape_of(x))))
+
+
 def with_shape(name: str, x: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
     """`x`, which must have `shape`. Broadcasting or reshaping would hide a difference."""
     known = tf.get_static_value(shape)

@@ -1,4 +1,4 @@
-"""Dense, ragged or sparse tensors to the values and row splits that kernels read, and back."""
+"""Turns dense, ragged or sparse tensors into the values and row splits of kernels, and back."""
 
 import math
 from collections.abc import Sequence
@@ -16,8 +16,7 @@ for _op in ("TfOpsSparseToRowSplits", "TfOpsRowSplitsToSparse", "TfOpsMatchLayou
 
 class Rows(NamedTuple):
     values: tf.Tensor
-    # The row splits, or nothing where the rows run along a dense axis of `values`.
-    splits: list[tf.Tensor]
+    splits: list[tf.Tensor]  # This is empty where the rows run along a dense axis of `values`.
 
 
 def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
@@ -38,7 +37,7 @@ def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
 
 
 def values_name(x: TensorLike, item_rank: int = 0) -> str:
-    """The attribute that an error must index, if a kernel's row and place do not index `x`."""
+    """The attribute of `x` that a kernel's error indexes, or "" if it indexes `x` itself."""
     if isinstance(x, tf.SparseTensor):
         return "values"
     nested = isinstance(x, tf.RaggedTensor) and (rank_of(x) or 0) > item_rank + 2
@@ -99,7 +98,7 @@ def with_known_rank(x: TensorLike, rank: int) -> TensorLike:
 
 
 def match(message: str, actual: tf.Tensor, expected: tf.Tensor, then: tf.Tensor) -> tf.Tensor:
-    """`then`, once `actual` is seen to equal `expected`. No gradient passes through."""
+    """Gives `then`, but raises `message` unless `actual` equals `expected`. It has no gradient."""
     if actual is expected:
         return then
     return ops.tf_ops_match_layout(actual, expected, then, message=message)
@@ -133,11 +132,6 @@ def aligned(name: str, x: TensorLike, like_name: str, like: TensorLike) -> tuple
     else:
         return like, x
     return with_flat_values(like, values), flat_values(x)
-
-
-def outer_splits(x: TensorLike, rank: int) -> tuple[tf.Tensor, ...]:
-    """The nested row splits of the first `rank` axes of a dense or ragged tensor."""
-    return as_ragged(x, rank - 1).nested_row_splits[: rank - 1]
 
 
 def as_ragged(x: TensorLike, least_ragged_rank: int) -> tf.RaggedTensor:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops._portable._embedding import _tables
 from tf_ops._portable._embedding._updates import runs_of, sum_rows
-from tf_ops._portable._tensors._rows import Rows
+from tf_ops._portable._tensors._rows import Rows, spread
 from tf_ops._runtime._library import is_compiling
 from tf_ops._tensors._arguments import wide_type
 from tf_ops._tensors._checks import checked, shape_of
@@ -22,7 +22,7 @@ def embedding_bag(
     dtype: tf.DType | None = None,
     **attributes: Any,
 ) -> tf.Tensor:
-    bags = _single(_tables.table_shape(params), ids, row_splits, weights, **attributes)
+    bags = _Bags(_tables.table_shape(params), ids, row_splits, weights, **attributes)
     dtype = dtype or params.dtype
     return bags.pool(_read(params, [bags], dtype)[0], dtype)
 
@@ -53,29 +53,17 @@ def embedding_bag_grad(
     params_shape: tf.Tensor,
     **attributes: Any,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    bags = _single(params_shape, ids, row_splits, weights, **attributes)
-    return bags.transposed(gradient, *winners)
+    return _Bags(params_shape, ids, row_splits, weights, **attributes).transposed(
+        gradient, *winners
+    )
 
 
 def grouped_embedding_bag_grad(
     gradient: list[tf.Tensor], winners: list[tf.Tensor], params_shape: list[tf.Tensor], **group: Any
 ) -> list[list[tf.Tensor]]:
-    each = _spread(winners, [combiner == "max" for combiner in group["combiners"]])
+    each = spread(winners, [combiner == "max" for combiner in group["combiners"]])
     triples = zip(_group(params_shape, **group), gradient, each, strict=True)
     return list(map(list, zip(*(bags.transposed(g, *w) for bags, g, w in triples), strict=True)))
-
-
-def _single(
-    shape: tf.Tensor,
-    ids: tf.Tensor,
-    row_splits: list[tf.Tensor],
-    weights: Sequence[tf.Tensor],
-    padding_id: Sequence[int] = (),
-    combiner: str = "sum",
-    values_name: str = "",
-) -> "_Bags":
-    rows = Rows("ids", ids, row_splits, 0, values_name)
-    return _Bags(shape[0], rows, weights, combiner, *padding_id)
 
 
 def _group(
@@ -91,41 +79,35 @@ def _group(
     names: list[str],
     values_names: list[str],
 ) -> list["_Bags"]:
-    splits, all_weights = _spread(row_splits, is_ragged), _spread(weights, is_weighted)
-    return [
-        _Bags(
-            shape[0],
-            Rows(names[i], ids[i], splits[i], 0, values_names[i]),
-            all_weights[i],
-            combiners[i],
-            padding_ids[i] if is_padded[i] else None,
-        )
-        for i, shape in enumerate(shapes)
-    ]
-
-
-def _spread(tensors: list[tf.Tensor], has_one: list[bool]) -> list[list[tf.Tensor]]:
-    remaining = iter(tensors)
-    return [[next(remaining)] if has else [] for has in has_one]
+    splits, all_weights = spread(row_splits, is_ragged), spread(weights, is_weighted)
+    paddings = [[x] if padded else [] for x, padded in zip(padding_ids, is_padded, strict=True)]
+    columns = (shapes, ids, splits, all_weights, paddings, combiners, values_names, names)
+    return [_Bags(*arguments) for arguments in zip(*columns, strict=True)]
 
 
 class _Bags:
+    """The bags of one lookup. `ids` are the table's rows to read, one for each given id."""
+
     def __init__(
         self,
-        table_rows: tf.Tensor,
-        rows: Rows,
+        table_shape: tf.Tensor,
+        ids: tf.Tensor,
+        row_splits: list[tf.Tensor],
         weights: Sequence[tf.Tensor],
-        combiner: str,
-        padding_id: int | None = None,
+        padding_id: Sequence[int] = (),
+        combiner: str = "sum",
+        values_name: str = "",
+        ids_name: str = "ids",
     ) -> None:
-        self._table_rows, self._rows, self._combiner = table_rows, rows, combiner
+        self._rows = rows = Rows(ids_name, ids, row_splits, 0, values_name)
+        self._table_rows, self._combiner = table_shape[0], combiner
         self._given = tf.cast(rows.values, tf.int64)
-        self._kept = None if padding_id is None else self._given != padding_id
-        name = rows.name.replace("ids", "weights", 1)
+        self._kept = self._given != padding_id[0] if padding_id else None
+        name = ids_name.replace("ids", "weights", 1)
         self._weights = self._masked(rows.aligned(name, weights[0])) if weights else None
-        inside = (self._given >= 0) & (self._given < table_rows)
+        inside = (self._given >= 0) & (self._given < self._table_rows)
         self._bad = self._masked(~inside, False)
-        # The others read a row that is in use anyway, so that no optimizer touches one more.
+        # Padding and bad ids read a row that is in use anyway, so no optimizer touches another.
         usable = self._masked(inside, False)
         stand_in = tf.maximum(tf.reduce_max(tf.where(usable, self._given, 0)), 0)
         self.ids = tf.where(usable, self._given, stand_in)
@@ -139,7 +121,7 @@ class _Bags:
     def transposed(
         self, gradient: tf.Tensor, winners: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """See transpose.h. Sharded tables find their distinct ids with it."""
+        """The distinct ids and their summed gradients, as in cc/lib/embedding/transpose.h."""
         rows, shape = self._rows, [self._rows.count, shape_of(gradient)[-1]]
         pooled = self._checked(tf.cast(tf.reshape(gradient, shape), wide_type(gradient.dtype)))
         vectors = self._weighted(tf.gather(self._divided(pooled), rows.ids))
@@ -163,10 +145,8 @@ class _Bags:
         """Infinity takes the place of a zero divisor, so the quotient is zero unless it is NaN."""
         if self._combiner not in ("mean", "sqrtn"):
             return pooled
-        weights = (
-            self._masked(tf.ones_like(self._given)) if self._weights is None else self._weights
-        )
-        weights, is_mean = tf.cast(weights, tf.float64), self._combiner == "mean"
+        given = self._masked(tf.ones_like(self._given)) if self._weights is None else self._weights
+        weights, is_mean = tf.cast(given, tf.float64), self._combiner == "mean"
         total = self._rows.reduce("sum", weights if is_mean else weights * weights)
         divisors = tf.where(total == 0, tf.ones_like(total), total)
         divisors = tf.cast(divisors if is_mean else tf.sqrt(divisors), pooled.dtype)

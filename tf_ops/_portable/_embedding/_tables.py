@@ -20,7 +20,7 @@ def gather(table: tf.Tensor, ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Rows of a tensor, or of the variable of `dtype` behind a handle."""
     if table.dtype == tf.resource:
         return tf.raw_ops.ResourceGather(resource=table, indices=ids, dtype=dtype)
-    if not table.shape[:1].num_elements():  # It may be empty, but padding too must have a row.
+    if not table.shape[:1].num_elements():  # Padding reads row 0, even of an empty table.
         table = tf.pad(table, [[0, tf.cast(shape_of(table)[0] == 0, tf.int32)], [0, 0]])
     return tf.gather(table, ids)
 
@@ -50,7 +50,8 @@ def quantize_table(params: tf.Tensor, dtype: tf.DType, bits: int) -> tf.Tensor:
 
     scale = tf.cast((greatest - least) / top_code, tf.float32)
     scale = checked(scale, ~is_finite | (reach > float(np.finfo(np.float32).max)), describe)
-    offset = tf.cast(tf.where(least == 0, tf.zeros_like(least), least), tf.float32)  # Never -0.0.
+    # The kernel never stores an offset of -0.0.
+    offset = tf.cast(tf.where(least == 0, tf.zeros_like(least), least), tf.float32)
     step = tf.cast(tf.where(scale > 0, scale, np.inf), values.dtype)
     rise = values - tf.cast(offset, values.dtype)[:, None]
     codes = tf.cast(tf.round(tf.clip_by_value(rise / step[:, None], 0, top_code)), tf.int32)

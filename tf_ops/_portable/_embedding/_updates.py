@@ -8,18 +8,16 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._portable._tensors._rows import previous
 from tf_ops._runtime import _internals, _library
 from tf_ops._tensors._checks import checked, flat, shape_of, with_shape
 
 
 def runs_of(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The order that sorts ids that are not negative, and in that order a number for each value."""
+    """The order that sorts `ids`, and the run of each sorted id. No id may be negative."""
     negated, order = tf.math.top_k(-ids, tf.size(ids))
-    return order, tf.cumsum(tf.cast(_is_new(-negated), tf.int32)) - 1
-
-
-def _is_new(sorted_ids: tf.Tensor) -> tf.Tensor:
-    return sorted_ids != tf.pad(sorted_ids, [[1, 0]], constant_values=-1)[:-1]
+    ascending = -negated
+    return order, tf.cumsum(tf.cast(ascending != previous(ascending), tf.int32)) - 1
 
 
 def sum_rows(
@@ -57,7 +55,7 @@ def update_rows(
     seed: int,
 ) -> None:
     if _library.is_compiling():  # The spare places repeat the last row's update.
-        last = tf.reduce_sum(tf.cast(_is_new(ids), tf.int32)) - 1
+        last = tf.reduce_sum(tf.cast(ids != previous(ids), tf.int32)) - 1
         gradient = tf.gather(gradient, tf.minimum(tf.range(tf.size(ids)), last))
     stored, *state = (
         tf.raw_ops.ResourceGather(resource=x, indices=ids, dtype=_internals.variable_dtype(x))
@@ -118,7 +116,7 @@ def _apply(
 
 
 def _top_half(x: tf.Tensor) -> tf.Tensor:
-    """A logical shift. Few ops take the unsigned types."""
+    """The upper half of the bits. The mask is needed because few ops take unsigned types."""
     bits = 4 * x.dtype.size
     return tf.bitwise.right_shift(x, bits) & (2**bits - 1)
 

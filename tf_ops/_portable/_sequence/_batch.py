@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from tf_ops._portable._tensors._rows import Rows
-from tf_ops._tensors._checks import checked, coordinates, differs, flat, limited, shape_of, text
+from tf_ops._tensors import _checks
+from tf_ops._tensors._checks import checked, flat, shape_of
 
 
 class Steps:
@@ -25,9 +26,8 @@ class Steps:
         lengths_name: str = "lengths",
     ) -> None:
         if scores.shape.rank is None:
-            shape, rank = flat(shape_of(scores)), tf.rank(scores)
-            wanted = "scores must be [batch, steps, states] or [steps, states], but has shape "
-            scores = checked(scores, (rank != 2) & (rank != 3), lambda _: (wanted, shape))
+            wanted = "scores must be [batch, steps, states] or [steps, states]"
+            scores = _checks.with_rank(wanted, scores, 2, 3)
         self.rows = rows = Rows("scores", scores, row_splits, 1)
         if not scores.shape.num_elements():
             rows.values = _with_few_unfilled_places(rows)
@@ -38,7 +38,7 @@ class Steps:
         if lengths:
             self._limit(lengths_name, tf.cast(flat(lengths[0]), tf.int64))
         number = tf.cumsum(tf.cast(self.kept, tf.int32))
-        self.lengths, self.index = number[-1], number - 1  # Among the steps that count.
+        self.lengths, self.index = number[-1], number - 1  # Both go by the steps that count.
         self.is_first = self.kept & (self.index == 0)
         self.is_last = self.kept & (number == self.lengths)
 
@@ -61,12 +61,12 @@ class Steps:
         self.kept = tf.ensure_shape(self.kept & within, self.kept.shape)
 
     def by_time(self, x: tf.Tensor) -> tf.Tensor:
-        """From a flat axis of steps."""
+        """Turns a flat axis of steps into `[T, B]`."""
         x = swapped(self.rows.padded(x))
         return tf.concat([x, tf.zeros(tf.concat([[1], shape_of(x)[1:]], 0), x.dtype)], 0)
 
     def as_given(self, x: tf.Tensor) -> tf.Tensor:
-        """Back to the axes of the scores."""
+        """Turns `[T, B]` back into the axes in which the scores were given."""
         return self.rows.unpadded(swapped(x[:-1]))
 
     def has(self, condition: tf.Tensor) -> tf.Tensor:
@@ -90,86 +90,64 @@ class Steps:
 
         return tf.scan(advance, (self.kept, *inputs), start, reverse=reverse)
 
+    def bounded(
+        self, name: str, matrix: tf.Tensor, fill: Any, start_and_end: str = "by_shape"
+    ) -> tf.Tensor:
+        """`matrix` as `[S + 1, S + 1]`, with `fill` where it says nothing and in the corner."""
+        states, known = self.states, self.scores.shape[-1]
+        if not (known and matrix.shape.num_elements()):  # Otherwise it was checked while tracing.
+            shape, plain = flat(shape_of(matrix)), tf.stack([states] * 2)
+            larger = plain + 1
+            choices = {"no": [plain], "yes": [larger], "by_shape": [plain, larger]}[start_and_end]
+            is_needed = (tf.size(matrix) > 0) & ((states > 0) | (self.rows.size > 0))
+            bad = is_needed & tf.reduce_all([_checks.differs(shape, choice) for choice in choices])
+            has = name, " has shape ", shape, ", but ", states, " states need "
+            needs = plain, " without start and end states, or ", larger, " with them"
+            flag = "" if start_and_end == "by_shape" else " (use_start_and_end_states)"
+            matrix = checked(matrix, bad, lambda _: (*has, *needs, flag))
+            size = tf.where(tf.size(matrix) > 0, tf.reduce_max(shape), 0)
+            matrix = tf.reshape(matrix, [size, size])[: states + 1, : states + 1]
+        missing, fill = states + 1 - shape_of(matrix)[0], tf.constant(fill, matrix.dtype)
+        matrix = tf.pad(matrix, [[0, missing]] * 2, constant_values=fill)
+        is_state = tf.range(states + 1) < states
+        matrix = tf.where(is_state[:, None] | is_state, matrix, fill)
+        matrix.set_shape([None if known is None else known + 1] * 2)
+        return matrix
+
+    def check_weights(
+        self, name: str, weights: tf.Tensor, least: float, greatest: float = math.inf
+    ) -> None:
+        """Ties the check to the scores, on which every result depends. XLA spoils them instead."""
+        negative = " must not be negative in product space; for logarithms, pass use_log_space=True"
+
+        def describe(i: tf.Tensor) -> tuple[Any, ...]:
+            weight = flat(weights)[i]
+            reason = tf.where(weight < least, negative, " must be finite or -inf")
+            reason = tf.where(tf.math.is_nan(weight), " must be a number", reason)
+            return name, _checks.coordinates(i, shape_of(weights)), " = ", weight, reason
+
+        self.scores = checked(self.scores, ~((weights >= least) & (weights <= greatest)), describe)
+
 
 def _with_few_unfilled_places(rows: Rows) -> tf.Tensor:
-    """Unlike the kernels, `Steps` gives room and time to every axis, even if another is empty."""
+    """Limits empty scores. Unlike a kernel, `Steps` pays for an axis even if another is empty."""
     values = rows.values
     sizes = tf.stack([rows.count, rows.shape[-1], shape_of(values)[-1]])
     places = tf.reduce_prod(tf.cast(tf.maximum(sizes, 1), tf.float64))
     claimed = tf.where(tf.size(values, tf.int64) == 0, places, 0)
-    return limited(values, "TF_OPS_MAX_EMPTY_ROWS", ["empty scores would take"], claimed, "places")
+    before = ["empty scores would take"]
+    return _checks.limited(values, "TF_OPS_MAX_EMPTY_ROWS", before, claimed, "places")
 
 
 def swapped(x: tf.Tensor) -> tf.Tensor:
     return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
 
 
-class Transitions(NamedTuple):
-    """Weights and constraints in one. Without either, each of these has one neutral entry."""
-
-    start: tf.Tensor
-    matrix: tf.Tensor
-    end: tf.Tensor
-
-    @classmethod
-    def of(cls, bounded: tf.Tensor) -> "Transitions":
-        return cls(bounded[-1, :-1], bounded[:-1, :-1], bounded[:-1, -1])
+def split_transitions(bounded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The weights from the start, between the states, and to the end."""
+    return bounded[-1, :-1], bounded[:-1, :-1], bounded[:-1, -1]
 
 
 def optional_matrix(given: list[Any]) -> tf.Tensor | None:
     matrix = tf.convert_to_tensor(given[0]) if given else None
     return None if matrix is None or matrix.shape.num_elements() == 0 else matrix
-
-
-def bounded(
-    name: str, matrix: tf.Tensor, steps: Steps, fill: Any, start_and_end: str = "by_shape"
-) -> tf.Tensor:
-    """`matrix` as `[S + 1, S + 1]`, with `fill` where it says nothing, and in the unused corner."""
-    states, shape = steps.states, flat(shape_of(matrix))
-    plain, larger = tf.stack([states] * 2), tf.stack([states + 1] * 2)
-    known = steps.scores.shape[-1]
-    if not (known and matrix.shape.num_elements()):  # Otherwise it was checked while tracing.
-        choices = {"no": [plain], "yes": [larger], "by_shape": [plain, larger]}[start_and_end]
-        is_needed = (tf.size(matrix) > 0) & ((states > 0) | (steps.rows.size > 0))
-        bad = is_needed & tf.reduce_all([differs(shape, choice) for choice in choices])
-        needs = " without start and end states, or ", larger, " with them"
-        flag = "" if start_and_end == "by_shape" else " (use_start_and_end_states)"
-        matrix = checked(
-            matrix,
-            bad,
-            lambda _: (
-                name,
-                " has shape ",
-                shape,
-                ", but ",
-                states,
-                " states need ",
-                plain,
-                *needs,
-                flag,
-            ),
-        )
-        size = tf.where(tf.size(matrix) > 0, tf.reduce_max(shape), 0)
-        matrix = tf.reshape(matrix, [size, size])[: states + 1, : states + 1]
-    missing = states + 1 - shape_of(matrix)[0]
-    fill = tf.constant(fill, matrix.dtype)
-    matrix = tf.pad(matrix, [[0, missing]] * 2, constant_values=fill)
-    is_state = tf.range(states + 1) < states
-    matrix = tf.where(is_state[:, None] | is_state, matrix, fill)
-    matrix.set_shape([None if known is None else known + 1] * 2)
-    return matrix
-
-
-def check_weights(
-    steps: Steps, name: str, weights: tf.Tensor, least: float, greatest: float = math.inf
-) -> None:
-    """Makes the scores wait for the test. Under XLA they are spoiled, and so is every result."""
-
-    def describe(i: tf.Tensor) -> tuple[Any, ...]:
-        weight = flat(weights)[i]
-        negative = " must not be negative in product space; for logarithms, pass use_log_space=True"
-        reason = tf.where(weight < least, negative, " must be finite or -inf")
-        reason = tf.where(tf.math.is_nan(weight), " must be a number", reason)
-        return text(name, coordinates(i, shape_of(weights))), " = ", weight, reason
-
-    steps.scores = checked(steps.scores, ~((weights >= least) & (weights <= greatest)), describe)

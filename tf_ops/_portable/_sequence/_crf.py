@@ -5,13 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable._sequence._batch import (
-    Steps,
-    Transitions,
-    bounded,
-    check_weights,
-    optional_matrix,
-)
+from tf_ops._portable._sequence._batch import Steps, optional_matrix, split_transitions
 from tf_ops._portable._sequence._decoders import Decoder
 from tf_ops._runtime._library import is_compiling
 from tf_ops._tensors._checks import checked, flat, limited, shape_of, text, with_shape
@@ -27,8 +21,8 @@ def crf_score(*inputs: Any, normalize: bool) -> tf.Tensor:
     score = crf.gold_score(tags[0]) if tags else crf.log_sums(crf.scores)
     if normalize:
         total = crf.log_sums(crf.scores if tags else crf.steps.scores)
-        score -= _filled(total == -math.inf, 0, total)  # There the score is -infinity too.
-        # Only rounding makes it positive, which is no reason to lose the gradient.
+        score -= _filled(total == -math.inf, 0, total)  # -inf less -inf would be NaN.
+        # Only rounding makes a log-probability positive. Cap it at 0, but keep its gradient.
         score -= tf.stop_gradient(_filled(score <= 0, 0, score))
     return crf.steps.rows.arranged(tf.cast(score, crf.scores.dtype))
 
@@ -43,19 +37,17 @@ def crf_decode(*inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
     crf = _Crf(*shared)
     steps, rows = crf.steps, crf.steps.rows
     steps.scores = tf.stop_gradient(crf.scores)
-    decoder = Decoder(steps, Transitions.of(tf.stop_gradient(crf.weights)))
+    decoder = Decoder(steps, tf.stop_gradient(crf.weights))
     trellis = decoder.forward(centring=True)
     if not k:
-        tags = decoder.trace_back(trellis).tags
+        tags, _ = decoder.trace_back(trellis)
         return steps.as_given(tags), rows.arranged(crf.decoded_score(tags))
 
-    most = tf.int32.max
-    count = checked(
-        k[0], (k[0] < 0) | (k[0] > most), lambda _: ("k = ", k[0], f" is not in [0, {most}]")
-    )
-    size = tf.cast(tf.where(count > 1, count, 0), tf.float64) * tf.cast(
-        rows.size + rows.count, tf.float64
-    )
+    asked, most = k[0], tf.int32.max
+    outside = f" is not in [0, {most}]"
+    count = checked(asked, (asked < 0) | (asked > most), lambda _: ("k = ", asked, outside))
+    each = tf.cast(rows.size + rows.count, tf.float64)
+    size = tf.cast(tf.where(count > 1, count, 0), tf.float64) * each
     before = ["k = ", count, " asks for"]
     count = limited(count, "TF_OPS_MAX_TOP_K_TAGS", before, size, "tags and scores")
     if rows.has_int32_splits:
@@ -63,10 +55,10 @@ def crf_decode(*inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
         reason = " values, more than int32 row_splits can index; give the inputs int64 row_splits"
         count = checked(count, longest > most, lambda _: ("the result has ", longest, reason))
     tags, scores = _top_paths(crf, decoder, trellis, tf.cast(count, tf.int32))
-    known = tf.get_static_value(k[0])
+    known = tf.get_static_value(asked)
     tags.set_shape([None, None, known if known is None or 0 <= known <= most else None])
     scores.set_shape([None, tags.shape[2]])
-    if rows.is_ragged:  # The paths of one row, and then those of the next.
+    if rows.is_ragged:  # The flat tags hold all paths of one row, then those of the next.
         inside = tf.sequence_mask(rows.lengths, shape_of(tags)[0])[:, None]
         tags = tf.transpose(tags, [1, 2, 0])
         tags = tf.boolean_mask(flat(tags), flat(tf.broadcast_to(inside, tf.shape(tags))))
@@ -110,12 +102,12 @@ class _Crf:
                 lambda _: ("scores must have a state, but has shape ", shape),
             )
         self._transitions = transitions
-        self.weights = bounded("transitions", transitions, steps, 0)
-        check_weights(steps, "transitions", self.weights, -math.inf, scores.dtype.max)
+        self.weights = steps.bounded("transitions", transitions, 0)
+        steps.check_weights("transitions", self.weights, -math.inf, scores.dtype.max)
 
         self._allowed = tf.ones_like(self.weights, tf.bool)
         if (allowed := optional_matrix(allowed_transitions)) is not None:
-            self._allowed = bounded("allowed_transitions", allowed, steps, True)
+            self._allowed = steps.bounded("allowed_transitions", allowed, True)
             self.weights = _filled(~self._allowed, -math.inf, self.weights)
         self.scores, self._allowed_tags = steps.scores, tf.ones_like(steps.scores, tf.bool)
         if allowed_tags:
@@ -130,24 +122,22 @@ class _Crf:
         begins = (steps.is_last if reverse else steps.is_first)[..., None]
 
         def sweep(scores: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-            start, matrix, _ = Transitions.of(tf.transpose(weights) if reverse else weights)
+            start, matrix, _ = split_transitions(tf.transpose(weights) if reverse else weights)
 
             def step(sums: tf.Tensor, score: tf.Tensor, begins: tf.Tensor) -> tf.Tensor:
                 return tf.where(begins, start, _log_sum_exp(sums[:, :, None] + matrix, 1)) + score
 
             return steps.scan(step, tf.zeros_like(scores[0]), scores, begins, reverse=reverse)
 
-        # What a loop keeps for its gradient cannot leave XLA, as it must for a tape outside.
-        return (tf.recompute_grad(sweep) if is_compiling() else sweep)(
-            scores, _summable(self.weights)
-        )
+        # A tape outside XLA cannot get the values that a loop keeps, so they are recomputed.
+        run = tf.recompute_grad(sweep) if is_compiling() else sweep
+        return run(scores, _summable(self.weights))
 
     def _totals(self, arrivals: tf.Tensor) -> tf.Tensor:
-        ends = arrivals[-1] + Transitions.of(_summable(self.weights)).end
+        ends = arrivals[-1] + split_transitions(_summable(self.weights))[2]
         total = _log_sum_exp(tf.pad(ends, [[0, 0], [0, 1]], constant_values=_IMPOSSIBLE), 1)
-        return _filled(
-            self.steps.lengths == 0, 0, _filled(total < _IMPOSSIBLE / 2, -math.inf, total)
-        )
+        total = _filled(total < _IMPOSSIBLE / 2, -math.inf, total)
+        return _filled(self.steps.lengths == 0, 0, total)
 
     def _poison(self, scores: tf.Tensor) -> tf.Tensor:
         """`[B]`: NaN for a row with a score of NaN or +infinity, and otherwise 0.
@@ -157,11 +147,9 @@ class _Crf:
         spoiled = self.steps.has(tf.math.is_nan(scores) | (scores == math.inf))
         factor = _filled(spoiled, math.nan, tf.zeros_like(spoiled, tf.float64))
         counted = tf.cast(_filled(~self.steps.kept[..., None], 0, scores), tf.float64)
-        inputs = tf.reduce_sum(counted, [0, 2]) + tf.cast(
-            tf.reduce_sum(self._transitions), tf.float64
-        )
-        poison = tf.math.multiply_no_nan(factor, _filled(~spoiled, 0, inputs))
-        return poison + factor
+        transitions = tf.cast(tf.reduce_sum(self._transitions), tf.float64)
+        inputs = tf.reduce_sum(counted, [0, 2]) + transitions
+        return tf.math.multiply_no_nan(factor, _filled(~spoiled, 0, inputs)) + factor
 
     def log_sums(self, scores: tf.Tensor) -> tf.Tensor:
         return self._totals(self._arrivals(_summable(scores))) + self._poison(scores)
@@ -242,7 +230,8 @@ def _top_paths(
     """Tags `[T, B, k]` and scores `[B, k]`. Each path is a detour from a better one."""
     length, rows, states = tf.unstack(tf.shape(trellis), 3)
     times, ranks = tf.range(length)[:, None], tf.range(k)
-    # A detour is a loss, and in one number its parent, its step, and its state counted downwards.
+    # Each detour has a loss, and one number that packs its parent, its step and its state. States
+    # count downwards, so that ties go to the highest.
     per_path, width = tf.cast(length * states, tf.int64), tf.cast(tf.maximum(states, 1), tf.int64)
     per_path = tf.maximum(per_path, 1)
 
@@ -261,7 +250,7 @@ def _top_paths(
         tags = tf.where(exists, tags, -1)
         score = crf.decoded_score(tags)
         score = _filled(~exists & ~tf.math.is_nan(score), -math.inf, score)
-        # These sums are more exact than those that ranked the paths, and must not contradict them.
+        # These scores round otherwise than the losses that ranked the paths, so keep them in order.
         previous = tf.reduce_min(scores, 1)
         score = tf.where(previous < score, previous, score)
 
@@ -272,11 +261,8 @@ def _top_paths(
         is_open = ((tags >= 0) & (times < turn))[..., None] & ~is_tag & (new < math.inf)
         new = tf.transpose(_filled(~is_open, math.inf, new)[..., ::-1], [1, 0, 2])
         numbers = tf.cast(rank, tf.int64) * per_path + tf.range(tf.cast(length * states, tf.int64))
-        losses = tf.concat(
-            [_dropped_first(losses, math.inf), tf.reshape(new, [rows, length * states])], 1
-        )
-        numbers = tf.broadcast_to(numbers, [rows, length * states])
-        detours = tf.concat([_dropped_first(detours, 0), numbers], 1)
+        losses = _requeued(losses, math.inf, tf.reshape(new, [rows, length * states]))
+        detours = _requeued(detours, 0, tf.broadcast_to(numbers, [rows, length * states]))
         gains, best = tf.math.top_k(-losses, k)
         return (
             rank + 1,
@@ -299,5 +285,6 @@ def _top_paths(
     return paths, tf.stop_gradient(scores)
 
 
-def _dropped_first(x: tf.Tensor, fill: float) -> tf.Tensor:
-    return tf.pad(x[:, 1:], [[0, 0], [0, 1]], constant_values=fill)
+def _requeued(queue: tf.Tensor, fill: float, new: tf.Tensor) -> tf.Tensor:
+    """Drops the first of each row, and appends `fill` and `new`."""
+    return tf.concat([tf.pad(queue[:, 1:], [[0, 0], [0, 1]], constant_values=fill), new], 1)

@@ -4,18 +4,11 @@ The arithmetic is that of the kernels, in the same type and order, so that near 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable._sequence._batch import (
-    Steps,
-    Transitions,
-    bounded,
-    check_weights,
-    optional_matrix,
-    swapped,
-)
+from tf_ops._portable._sequence._batch import Steps, optional_matrix, split_transitions, swapped
 from tf_ops._tensors._checks import checked, flat
 
 _CENTRING_INTERVAL = 8
@@ -41,21 +34,21 @@ def constrained_decode(
     folded = tf.constant(neutral, scores.dtype, [2, 2])
     if weights is not None:
         name = "transition_weights"
-        weights = bounded(name, tf.stop_gradient(weights), steps, neutral, start_and_end)
-        check_weights(steps, name, weights, -math.inf if use_log_space else 0)
+        weights = steps.bounded(name, tf.stop_gradient(weights), neutral, start_and_end)
+        steps.check_weights(name, weights, -math.inf if use_log_space else 0)
         folded = _finite(weights)
     if allowed is not None:
-        allowed = bounded("allowed_transitions", allowed, steps, True, start_and_end)
+        allowed = steps.bounded("allowed_transitions", allowed, True, start_and_end)
         kept = folded[0, 0] if weights is None else folded
         folded = tf.where(allowed, kept, tf.constant(impossible, scores.dtype))
 
-    decoder = Decoder(steps, Transitions.of(folded), use_log_space)
+    decoder = Decoder(steps, folded, use_log_space)
     if method == "greedy":
         tags = decoder.greedy()
     else:
         if not use_log_space:
             _refuse_negative_scores(steps)
-        tags = decoder.trace_back(decoder.forward()).tags
+        tags, _ = decoder.trace_back(decoder.forward())
     tags = swapped(tags)[swapped(steps.kept)] if packed else steps.as_given(tags)
     return tags, steps.rows.splits_of(steps.lengths)
 
@@ -63,14 +56,12 @@ def constrained_decode(
 def _refuse_negative_scores(steps: Steps) -> None:
     rows, states = steps.rows, steps.states
     bad = steps.as_given((steps.scores < 0) & steps.kept[..., None])
-    advice = (
-        " must not be negative in product space; for logits or log-probabilities, pass "
-        "use_log_space=True"
-    )
+    reason = " must not be negative in product space; "
+    advice = "for logits or log-probabilities, pass use_log_space=True"
 
     def describe(i: tf.Tensor) -> tuple[Any, ...]:
         index = tf.concat([rows.locate(i // states), [i % states]], 0)
-        return "scores", index, " = ", flat(rows.values)[i], advice
+        return "scores", index, " = ", flat(rows.values)[i], reason, advice
 
     steps.scores = checked(steps.scores, bad, describe)
 
@@ -93,14 +84,12 @@ def _rows(matrix: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
     return tf.gather(matrix, tf.minimum(states + 1, tf.shape(matrix)[0] - 1))
 
 
-class Path(NamedTuple):
-    tags: tf.Tensor  # [T, B]
-    onward: tf.Tensor  # [T, B, S]: the weights from each state to the path's next.
-
-
 class Decoder:
-    def __init__(self, steps: Steps, transitions: Transitions, in_log_space: bool = True) -> None:
-        self._steps, self._transitions, self._in_log_space = steps, transitions, in_log_space
+    """`weights` is `[S + 1, S + 1]`, constraints included, or `[2, 2]` and neutral for any `S`."""
+
+    def __init__(self, steps: Steps, weights: tf.Tensor, in_log_space: bool = True) -> None:
+        self._steps, self._in_log_space = steps, in_log_space
+        self._transitions = split_transitions(weights)
 
     def _times(self, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         if self._in_log_space:
@@ -125,8 +114,11 @@ class Decoder:
         scores = _finite(steps.scores)
         return steps.scan(step, tf.zeros_like(scores[0]), scores, steps.index[..., None])
 
-    def trace_back(self, trellis: tf.Tensor, forced: tf.Tensor | None = None) -> Path:
-        """The best path, or the best that has the states of `forced` where those are not -1."""
+    def trace_back(self, trellis: tf.Tensor, forced: Any = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """The best path that has the states of `forced`, where those are given and not -1.
+
+        It gives the tags `[T, B]`, and the weights `[T, B, S]` from each state to the path's next.
+        """
         steps, (_, matrix, end) = self._steps, self._transitions
         into = tf.pad(tf.transpose(matrix), [[1, 0], [0, 0]])
         no_states = tf.fill(tf.shape(steps.kept), -1)
@@ -147,7 +139,7 @@ class Decoder:
         inputs = (trellis, steps.scores, steps.is_last, no_states if forced is None else forced)
         tags, onward, _ = steps.scan(step, last, *inputs, reverse=True)
         failed = steps.has(tf.math.is_nan(steps.scores)) | steps.has(tags[..., None] < 0)
-        return Path(tf.where(steps.kept & ~failed, tags, -1), onward)
+        return tf.where(steps.kept & ~failed, tags, -1), onward
 
     def greedy(self) -> tf.Tensor:
         steps, (start, matrix, end) = self._steps, self._transitions

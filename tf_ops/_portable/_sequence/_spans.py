@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_ops._portable._tensors._rows import Rows
 from tf_ops._tensors._checks import checked, flat
 
-_BEGINS, _CONTINUES, _EXTENDS, _ENDS = 1, 2, 4, 8
+_BEGINS, _CONTINUES, _EXTENDS, _ENDS = 1, 2, 4, 8  # These are the bits of Role in that header.
 
 
 def tag_spans(

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._portable._tensors._rows import row_ids, splits_of
+from tf_ops._portable._tensors._rows import previous, row_ids, splits_of
 from tf_ops._tensors._checks import (
     checked,
     coordinates,
@@ -29,7 +29,7 @@ def sparse_to_row_splits(indices: tf.Tensor, dense_shape: tf.Tensor, argument: s
         reason = tf.where(outside[i], text(" is outside the dense shape ", dense_shape), disorder)
         return f"{argument}.indices[", i, "] = ", indices[i], reason
 
-    rows = checked(rows, outside | (rows < tf.pad(rows, [[1, 0]])[:-1]), describe)
+    rows = checked(rows, outside | (rows < previous(rows)), describe)
     return splits_of(tf.math.unsorted_segment_sum(tf.ones_like(rows), rows, tf.reduce_prod(outer)))
 
 

@@ -23,13 +23,24 @@ _REDUCTIONS = {
 
 
 def row_ids(splits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """The row of each of `size` values. TensorFlow's own way does not compile."""
+    """The row of each of `size` values. TensorFlow's own function does not run under XLA."""
     ends = tf.math.unsorted_segment_sum(tf.ones_like(splits[1:]), splits[1:], size + 1)
     return tf.cumsum(ends)[:-1]
 
 
 def splits_of(lengths: tf.Tensor) -> tf.Tensor:
     return tf.pad(tf.cumsum(tf.cast(lengths, tf.int64)), [[1, 0]])
+
+
+def previous(x: tf.Tensor) -> tf.Tensor:
+    """The entry before each of a vector's, with -1 before the first."""
+    return tf.pad(x, [[1, 0]], constant_values=-1)[:-1]
+
+
+def spread(tensors: list[tf.Tensor], has_one: list[bool]) -> list[list[tf.Tensor]]:
+    """Deals out an op's optional inputs: a list of one tensor or of none for each flag."""
+    remaining = iter(tensors)
+    return [[next(remaining)] if has else [] for has in has_one]
 
 
 class Rows:
@@ -46,15 +57,13 @@ class Rows:
         self.name, self._values_name, self.is_ragged = name, values_name, bool(row_splits)
         self.has_int32_splits = any(x.dtype == tf.int32 for x in row_splits)
         shape, static = shape_of(values), values.shape
-        # The last axes, in which a size of 0 leaves the others free to claim any number of rows.
+        # If one of these last axes is empty, the others can claim any number of rows at no cost.
         axes = item_rank + (not row_splits)
         if axes and not (static.rank and all(static[-axes:])):
-            claimed = tf.reduce_max(
-                tf.stack([tf.reduce_prod(shape[: -1 - i]) for i in range(axes)])
-            )
+            claimed = tf.reduce_max([tf.reduce_prod(shape[: -1 - i]) for i in range(axes)])
             is_empty = tf.size(values, tf.int64) == 0
             shape = with_few_empty_rows(shape, name, tf.where(is_empty, claimed, 0))
-        # The axes before those of an item.
+        # These shapes leave out the axis of an item.
         self.shape = shape[:-1] if item_rank else shape
         self.static_shape = static[:-1] if item_rank and static.rank else static
         self.size = tf.reduce_prod(self.shape)
@@ -138,9 +147,10 @@ class Rows:
         lengths = tf.math.unsorted_segment_sum(tf.ones_like(ids), ids, self.count)
         return self.splits_of(lengths, dtype)
 
-    # The rest write messages. They run inside a loop, so they must not fill the caches above.
+    # The methods below write messages inside a tf.while_loop, so they must not fill the caches.
 
     def locate(self, position: tf.Tensor) -> tf.Tensor:
+        """The index of the item at a flat position."""
         if not self.is_ragged:
             return coordinates(position, self.shape)
         row = tf.reduce_sum(tf.cast(self.splits[1:] <= position, tf.int64))
@@ -153,6 +163,7 @@ class Rows:
         return text(f"{self.name}.{self._values_name}", coordinates(position, self.shape))
 
     def where_row(self, row: tf.Tensor) -> Any:
+        """The index of a row, as text that follows a name."""
         if self._values_name:
             return text(" (row ", row, " when flattened)")
         return "" if self.static_outer.rank == 0 else text(coordinates(row, self.outer))
