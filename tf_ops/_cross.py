@@ -25,12 +25,21 @@ def cross(
     [[b'a_X_1', b'b_X_1'], [b'c_X_2']]
 
     Args:
-        inputs: Columns of strings or integers: dense `[B]` or `[B, n]`, ragged or sparse.
-        separator: What stands between the values.
-        name: A name for the op.
+        inputs: List of tensors. The columns, of strings, integers or booleans: dense `[B]` or
+            `[B, n]`, ragged or sparse.
+        separator: String or scalar tensor. What stands between the values. Defaults to "_X_".
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        Ragged strings `[B, None]`. The last column varies fastest.
+        A ragged string tensor `[B, None]`. The last column varies fastest.
+
+    Raises:
+        TypeError: If `inputs` is not a list, or a column holds floats.
+        ValueError: If there is no column, or the columns have a wrong rank or differ in their rows.
+        tf.errors.InvalidArgumentError: If a column's row splits or sparse indices are out of order
+            or out of range.
+        tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES` or
+            `TF_OPS_MAX_CROSS_BYTES`.
     """
     return _inputs.ragged(*_join(_columns(inputs, joined=True), separator, name))
 
@@ -41,19 +50,30 @@ def cross_hashed(
     hash_key: int | None = None,
     name: str | None = None,
 ) -> tf.RaggedTensor:
-    """Like `cross`, with a hashed id for each combination, as `tf.ragged.cross_hashed`.
+    """Hashes each combination of one value from every column, as `tf.ragged.cross_hashed`.
 
     >>> tf_ops.cross_hashed([[["a", "b"], ["c"]], [1, 2]], num_buckets=100).shape
     TensorShape([2, None])
 
     Args:
-        inputs: Columns, as for `cross`.
-        num_buckets: Ids are in `[0, num_buckets)`; 0 stands for `2**63 - 1`.
-        hash_key: Any 64-bit integer, 0 included; None for TensorFlow's default.
-        name: A name for the op.
+        inputs: List of tensors. The columns, of strings, integers or booleans: dense `[B]` or
+            `[B, n]`, ragged or sparse.
+        num_buckets: Integer. Ids are in `[0, num_buckets)`. Defaults to 0, which stands for
+            `2**63 - 1`.
+        hash_key: Integer of 64 bits, 0 included. Where the hash starts. Defaults to None, for
+            TensorFlow's default key.
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        Ragged int64 `[B, None]`.
+        A ragged int64 tensor `[B, None]`. The last column varies fastest.
+
+    Raises:
+        TypeError: If `inputs` is not a list, or a column holds floats.
+        ValueError: If there is no column, the columns have a wrong rank or differ in their rows, or
+            `num_buckets` or `hash_key` is out of range.
+        tf.errors.InvalidArgumentError: If a column's row splits or sparse indices are out of order
+            or out of range.
+        tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES`.
     """
     return _inputs.ragged(*_hash(_columns(inputs), num_buckets, checked_hash_key(hash_key), name))
 
@@ -61,7 +81,29 @@ def cross_hashed(
 def sparse_cross(
     inputs: Sequence[TensorLike], name: str | None = None, separator: TensorLike = None
 ) -> tf.SparseTensor:
-    """`cross` as `tf.sparse.cross` has it: dense columns go last, and the result is sparse."""
+    """Joins each combination of one value from every column, row by row, as `tf.sparse.cross`.
+
+    >>> tf_ops.sparse_cross([["a"], [[1, 2]]]).values.numpy().tolist()
+    [b'a_X_1', b'a_X_2']
+
+    Args:
+        inputs: List of tensors. The columns, of strings, integers or booleans: dense `[B]` or
+            `[B, n]`, ragged or sparse. Dense columns are crossed last, wherever they stand.
+        name: String. A name for the op. Defaults to None.
+        separator: String or scalar tensor. What stands between the values. Defaults to None, for
+            "_X_".
+
+    Returns:
+        A sparse string tensor `[B, None]`.
+
+    Raises:
+        TypeError: If `inputs` is not a list, or a column holds floats.
+        ValueError: If there is no column, or the columns have a wrong rank or differ in their rows.
+        tf.errors.InvalidArgumentError: If a column's row splits or sparse indices are out of order
+            or out of range.
+        tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES` or
+            `TF_OPS_MAX_CROSS_BYTES`.
+    """
     separator = "_X_" if separator is None else separator
     return _sparse(*_join(_columns(inputs, dense_last=True, joined=True), separator, name))
 
@@ -72,9 +114,30 @@ def sparse_cross_hashed(
     hash_key: int | None = None,
     name: str | None = None,
 ) -> tf.SparseTensor:
-    """`cross_hashed` as `tf.sparse.cross_hashed` has it.
+    """Hashes each combination of one value from every column, as `tf.sparse.cross_hashed`.
 
-    Dense columns go last, a `hash_key` of 0 means the default, and the result is sparse.
+    >>> tf_ops.sparse_cross_hashed([["a"], [[1, 2]]], num_buckets=100).indices.numpy().tolist()
+    [[0, 0], [0, 1]]
+
+    Args:
+        inputs: List of tensors. The columns, of strings, integers or booleans: dense `[B]` or
+            `[B, n]`, ragged or sparse. Dense columns are crossed last, wherever they stand.
+        num_buckets: Integer. Ids are in `[0, num_buckets)`. Defaults to 0, which stands for
+            `2**63 - 1`.
+        hash_key: Integer of 64 bits. Where the hash starts. Defaults to None, which like 0 stands
+            for TensorFlow's default key.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A sparse int64 tensor `[B, None]`.
+
+    Raises:
+        TypeError: If `inputs` is not a list, or a column holds floats.
+        ValueError: If there is no column, the columns have a wrong rank or differ in their rows, or
+            `num_buckets` or `hash_key` is out of range.
+        tf.errors.InvalidArgumentError: If a column's row splits or sparse indices are out of order
+            or out of range.
+        tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES`.
     """
     key = checked_hash_key(hash_key) or _DEFAULT_HASH_KEY
     return _sparse(*_hash(_columns(inputs, dense_last=True), num_buckets, key, name))

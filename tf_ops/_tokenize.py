@@ -33,17 +33,26 @@ def tokenize_from_logits(
     [[b'it', b'is']]
 
     Args:
-        strings: UTF-8 text of any rank, dense or ragged.
-        logits: `[*strings.shape, characters, 2]`, dense or ragged: (split, merge) for each
-            character. Those of whitespace, and those past a string's end, are not read.
-        force_split_at_break_character: Whether whitespace always ends a token. It is never part
-            of one. May be a tensor.
-        offset_unit: "byte" or "char".
-        errors: "keep" leaves ill-formed UTF-8 in the tokens; "strict" raises on it.
-        name: A name for the op.
+        strings: String tensor of any rank, dense or ragged. UTF-8 text.
+        logits: Float tensor `[*strings.shape, characters, 2]`, dense or ragged. The pair (split,
+            merge) for each character. Those of whitespace, and those past a string's end, are not
+            read.
+        force_split_at_break_character: Boolean or scalar tensor. Whether whitespace always ends a
+            token. It is never part of one. Defaults to True.
+        offset_unit: String. What offsets count: "byte" or "char". Defaults to "byte".
+        errors: String. "keep" leaves ill-formed UTF-8 in the tokens, and "strict" raises on it.
+            Defaults to "keep".
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        Ragged `(tokens, starts, ends)`, each `[*strings.shape, None]`. Ends are exclusive.
+        A named tuple of ragged `(tokens, starts, ends)`, each `[*strings.shape, None]`. Ends are
+        exclusive.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes do not fit each other, or an option is unknown.
+        tf.errors.InvalidArgumentError: If a string has more characters than logits, a logit that is
+            read is NaN, or `errors` is "strict" and the text is ill-formed.
     """
     options = _options(force_split_at_break_character, offset_unit, errors)
     return _tokenize(strings, "logits", logits, name=name, **options)
@@ -58,13 +67,33 @@ def tokenize_from_labels(
     errors: str = "keep",
     name: str | None = None,
 ) -> Tokens:
-    """`tokenize_from_logits` for `labels`, `[*strings.shape, characters]`.
-
-    0 starts a token and a positive label continues one. A negative label, which is how a decoder
-    says that it found no path, raises.
+    """Starts a token at each character whose label is 0.
 
     >>> tf_ops.tokenize_from_labels(["itis"], [[0, 1, 0, 1]]).ends.to_list()
     [[2, 4]]
+
+    Args:
+        strings: String tensor of any rank, dense or ragged. UTF-8 text.
+        labels: Integer tensor `[*strings.shape, characters]`, dense or ragged. 0 starts a token,
+            and a positive label continues one. Those of whitespace, and those past a string's end,
+            are not read.
+        force_split_at_break_character: Boolean or scalar tensor. Whether whitespace always ends a
+            token. It is never part of one. Defaults to True.
+        offset_unit: String. What offsets count: "byte" or "char". Defaults to "byte".
+        errors: String. "keep" leaves ill-formed UTF-8 in the tokens, and "strict" raises on it.
+            Defaults to "keep".
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A named tuple of ragged `(tokens, starts, ends)`, each `[*strings.shape, None]`. Ends are
+        exclusive.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes do not fit each other, or an option is unknown.
+        tf.errors.InvalidArgumentError: If a string has more characters than labels, `errors` is
+            "strict" and the text is ill-formed, or a label that is read is negative, which is how a
+            decoder says that it found no path.
     """
     options = _options(force_split_at_break_character, offset_unit, errors)
     return _tokenize(strings, "labels", labels, name=name, **options)

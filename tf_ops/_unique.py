@@ -49,13 +49,21 @@ def unique(
     ([7, 3, 9], [0, 1, 0, 2])
 
     Args:
-        x: Integers, floats, booleans or strings, of any rank. Each NaN is distinct; -0.0 is 0.0.
-        out_idx: tf.int32 or tf.int64, for indices and counts.
-        name: A name for the op.
-        axis: Compares the slices along this axis instead of the elements.
+        x: Tensor of integers, floats, booleans or strings, of any rank. Without `axis` it may be
+            ragged or sparse. Each NaN is distinct, and -0.0 equals 0.0.
+        out_idx: `tf.int32` or `tf.int64`. The type of indices and counts. Defaults to `tf.int32`.
+        name: String. A name for the op. Defaults to None.
+        axis: Integer. Compares the slices along this axis. Defaults to None, which compares
+            elements.
 
     Returns:
-        `y`, and `idx` such that `tf.gather(y, idx, axis=axis)` equals `x`.
+        A named tuple of the distinct values `y`, and `idx` such that `tf.gather(y, idx, axis=axis)`
+        equals `x`.
+
+    Raises:
+        TypeError: If `x` or `out_idx` has another type, or `axis` is given and `x` is not dense.
+        ValueError: If `axis` is not an axis of `x`.
+        tf.errors.InvalidArgumentError: If `out_idx` cannot hold an index.
     """
     result = _unique(x, out_idx, name, axis)
     return Unique(result.values, result.inverse_indices)
@@ -69,13 +77,31 @@ def unique_with_counts(
     axis: int | None = None,
     counts: TensorLike = None,
 ) -> UniqueWithCounts:
-    """`unique`, and how often each value occurs.
-
-    With `counts`, shaped like `idx`, each element adds its own count instead of 1. That merges
-    partial results:
+    """Finds the distinct values of `x`, in order of first occurrence, and how often each occurs.
 
     >>> tf_ops.unique_with_counts(["a", "b", "a"], counts=[5, 1, 2]).count.numpy().tolist()
     [7, 1]
+
+    Args:
+        x: Tensor of integers, floats, booleans or strings, of any rank. Without `axis` it may be
+            ragged or sparse. Each NaN is distinct, and -0.0 equals 0.0.
+        out_idx: `tf.int32` or `tf.int64`. The type of indices and counts. Defaults to `tf.int32`.
+        name: String. A name for the op. Defaults to None.
+        axis: Integer. Compares the slices along this axis. Defaults to None, which compares
+            elements.
+        counts: Integer tensor, shaped like `idx`. What each element adds to its value's count,
+            which serves to merge partial results. Defaults to None, for 1 each.
+
+    Returns:
+        A named tuple of the distinct values `y`, `idx` such that `tf.gather(y, idx, axis=axis)`
+        equals `x`, and a `count` for each of `y`.
+
+    Raises:
+        TypeError: If `x`, `out_idx` or `counts` has another type, or `axis` is given and `x` is not
+            dense.
+        ValueError: If `axis` is not an axis of `x`, or `counts` has another shape.
+        tf.errors.InvalidArgumentError: If `out_idx` cannot hold an index or a count, or `counts`
+            has other rows than `x`.
     """
     result = _unique(x, out_idx, name, axis, counts, with_counts=True)
     return UniqueWithCounts(result.values, result.inverse_indices, result.counts)
@@ -84,22 +110,52 @@ def unique_with_counts(
 def unique_all(
     x: TensorLike, out_idx: Any = tf.int32, name: str | None = None, *, axis: int | None = None
 ) -> UniqueAll:
-    """`unique` with everything: `(values, indices, inverse_indices, counts)`.
-
-    `indices` are the first positions, along `axis` or in the flattened `x`.
+    """Finds the distinct values of `x`, in order of first occurrence, with positions and counts.
 
     >>> tf_ops.unique_all([7, 7, 3]).indices.numpy().tolist()
     [0, 2]
+
+    Args:
+        x: Tensor of integers, floats, booleans or strings, of any rank. Without `axis` it may be
+            ragged or sparse. Each NaN is distinct, and -0.0 equals 0.0.
+        out_idx: `tf.int32` or `tf.int64`. The type of indices and counts. Defaults to `tf.int32`.
+        name: String. A name for the op. Defaults to None.
+        axis: Integer. Compares the slices along this axis. Defaults to None, which compares
+            elements.
+
+    Returns:
+        A named tuple `(values, indices, inverse_indices, counts)`. `indices` are the values' first
+        positions, along `axis` or in the flattened `x`.
+        `tf.gather(values, inverse_indices, axis=axis)` equals `x`.
+
+    Raises:
+        TypeError: If `x` or `out_idx` has another type, or `axis` is given and `x` is not dense.
+        ValueError: If `axis` is not an axis of `x`.
+        tf.errors.InvalidArgumentError: If `out_idx` cannot hold an index.
     """
     return _unique(x, out_idx, name, axis, with_indices=True, with_counts=True)
 
 
 def unique_per_row(x: TensorLike, name: str | None = None) -> UniquePerRow:
-    """The distinct values along the last axis of `x`, dense, ragged or sparse, and their counts.
+    """Finds the distinct values of each row, in order of first occurrence, and their counts.
 
     >>> values, counts = tf_ops.unique_per_row([[4, 4, 2], [], [5]])
     >>> values.to_list(), counts.to_list()
     ([[4, 2], [], [5]], [[2, 1], [], [1]])
+
+    Args:
+        x: Tensor of integers, floats, booleans or strings: dense, ragged or sparse. Rows run along
+            its last axis. Each NaN is distinct, and -0.0 equals 0.0.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A named tuple of ragged `values` and int32 `counts`, with the leading axes of `x`.
+
+    Raises:
+        TypeError: If `x` has another dtype.
+        ValueError: If `x` is a scalar.
+        tf.errors.InvalidArgumentError: If the row splits or sparse indices of `x` are out of order
+            or out of range.
     """
     x = _inputs.with_known_rank(_comparable(x), 2)
     outputs = ops.tf_ops_unique_per_row(

@@ -27,12 +27,20 @@ def export(
     input. Load it with `tf.saved_model.load`, after `import tf_ops` unless it is portable.
 
     Args:
-        model: A Keras model.
-        path: The folder to write.
-        input_signature: The specs of that argument, alone or in a list of one as Keras has it.
-            Needed for a model that has no `keras.Input`.
-        portable: Whether to write stock TensorFlow ops only. They are slower than the kernels, and
-            load where the package is absent.
+        model: Built Keras model or layer. What to save.
+        path: String or path. The folder to write.
+        input_signature: Structure of specs, such as `tf.RaggedTensorSpec`, alone or in a list of
+            one as Keras has it. The argument of `serve`. Defaults to None, for the model's own
+            `keras.Input`.
+        portable: Boolean. Whether to write stock TensorFlow ops only. They are slower than the
+            kernels, and load where the package is absent. Defaults to False.
+
+    Raises:
+        TypeError: If `model` is no Keras model or layer, or `input_signature` holds anything but
+            specs.
+        ValueError: If the model is not built, has neither a `keras.Input` nor an `input_signature`,
+            or would give two inputs or outputs one name; or if `portable` is set and the model
+            calls a concrete function or SavedModel that holds the kernels.
     """
     if not isinstance(model, keras.layers.Layer):
         raise TypeError(f"model must be a Keras model, but is a {type(model).__name__}")

@@ -14,24 +14,40 @@ from tf_ops._tensors import TensorLike, _arguments
 
 @keras.saving.register_keras_serializable("tf_ops")
 class CRF(OpLayer):
-    """Trainable transitions. Decodes log-space scores `[B, T, S]` to int32 tags `[B, T]`.
+    """A CRF with trainable transitions. A call decodes scores to the best legal tags.
 
     `models.CRFTagger` trains one under `fit`. In a loop of your own, minimise `-log_likelihood`.
+    The one weight is `transitions`, `[S + 1, S + 1]`, with the start in the last row and the end in
+    the last column.
 
     >>> crf = tf_ops.layers.CRF(allowed_transitions=[[True, False], [False, True]])
     >>> crf(tf.constant([[[1.0, 0.0], [0.0, 5.0]]])).numpy().tolist()
     [[1, 1]]
 
     Args:
-        allowed_transitions: Booleans `[from, to]`: `[S, S]`, or `[S + 1, S + 1]` with the start in
-            the last row and the end in the last column.
-        transitions_initializer: For `transitions`, the layer's one weight: `[S + 1, S + 1]`.
-        transitions_regularizer: Likewise.
+        allowed_transitions: Boolean matrix `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with
+            the start in the last row and the end in the last column. Defaults to None, which allows
+            all.
+        transitions_initializer: Keras initializer or its name. It fills `transitions`.
+            Defaults to "zeros".
+        transitions_regularizer: Keras regularizer or its name. It applies to `transitions`.
+            Defaults to None.
+        **kwargs: Keyword arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     Call arguments:
-        scores: Dense, for dense tags, or ragged, for ragged tags.
-        mask: `[B, T]`, by default the Keras mask of `scores`. Hidden steps get -1, and those on
-            either side of them are linked as neighbours.
+        scores: Float tensor `[B, T, S]`, dense or ragged. The score of each state at each step, in
+            log space.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for the Keras mask of `scores`.
+
+    Returns:
+        An int32 tensor `[B, T]`, in the layout of `scores`. Steps that do not count are -1, and so
+        is a row with no legal path or with a NaN score.
+
+    Raises:
+        TypeError: If `allowed_transitions` holds floats or is not dense.
+        ValueError: If `allowed_transitions` is not square or does not fit the scores, or if their
+            number of states is unknown.
     """
 
     def __init__(
@@ -75,7 +91,24 @@ class CRF(OpLayer):
     def log_likelihood(
         self, scores: TensorLike, tags: TensorLike, mask: TensorLike = None
     ) -> tf.Tensor:
-        """`crf.log_likelihood` under the layer's transitions: `[B]`, with no Keras mask."""
+        """The log-probability of each row's tags under the layer's transitions.
+
+        Args:
+            scores: Float tensor `[B, T, S]`, dense or ragged. The score of each state at each step,
+                in log space.
+            tags: Integer tensor `[B, T]`. The gold path.
+            mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+                side of them are linked as neighbours. Defaults to None, for the Keras mask of
+                `scores`.
+
+        Returns:
+            A tensor `[B]`, with no Keras mask.
+
+        Raises:
+            TypeError: If `scores` is symbolic, or an argument has the wrong dtype or layout.
+            ValueError: If the shapes of the arguments do not fit each other.
+            tf.errors.InvalidArgumentError: If a tag is outside `[0, S)` or breaks a constraint.
+        """
         if isinstance(scores, keras.KerasTensor):
             raise TypeError(
                 "scores is symbolic, but log_likelihood is a loss and no part of a functional "
@@ -84,7 +117,22 @@ class CRF(OpLayer):
         return _functions.log_likelihood(scores, tags, **self._arguments_for(scores, mask))
 
     def marginals(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
-        """`crf.marginals` under the layer's transitions."""
+        """The probability of each state at each step under the layer's transitions.
+
+        Args:
+            scores: Float tensor `[B, T, S]`, dense or ragged. The score of each state at each step,
+                in log space. It may be symbolic.
+            mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+                side of them are linked as neighbours. Defaults to None, for the Keras mask of
+                `scores`.
+
+        Returns:
+            A tensor like `scores`. Steps that do not count, and rows with no legal path, are zeros.
+
+        Raises:
+            TypeError: If an argument has the wrong dtype or layout.
+            ValueError: If the shapes of the arguments do not fit each other.
+        """
         if isinstance(scores, keras.KerasTensor):  # A call makes this layer part of the model.
             return self(scores, _marginals=True, **({} if mask is None else {"mask": mask}))
         return _functions.marginals(scores, **self._arguments_for(scores, mask))

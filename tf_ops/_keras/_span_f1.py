@@ -26,14 +26,29 @@ class SpanF1(keras.metrics.Metric):
     0.5
 
     Args:
-        labels: As for `tagging.allowed_transitions`.
-        scheme: Likewise.
+        labels: List of strings, known while tracing. The name of each of the `S` tags: "O", or a
+            prefix of the scheme, alone or with a type as in "B-PER".
+        scheme: String. One of "BIO", "BIOES", "BILOU" and "BMES". Defaults to "BIO".
+        name: String. The name in logs. Defaults to "span_f1".
+        **kwargs: Keyword arguments of `keras.metrics.Metric`, such as `dtype`.
 
     Call arguments:
-        y_true: Tags `[B, T]`, dense or ragged. Steps with a negative one are ignored.
-        y_pred: Tags likewise, or scores `[B, T, S]`, of which the greatest is taken. Steps that
-            its Keras mask hides are ignored.
-        sample_weight: One number, `[B]`, or `[B, T]`: a span has the weight of its first step.
+        y_true: Tensor `[B, T]`, dense or ragged. The gold tags. Steps with a negative one are
+            ignored.
+        y_pred: Tensor, dense or ragged. The predicted tags `[B, T]`, or scores `[B, T, S]`, of
+            which the greatest is taken. Steps that its Keras mask hides are ignored.
+        sample_weight: Float tensor: a scalar, `[B]` or `[B, T]`. A span has the weight of its first
+            step. Defaults to None, for 1.
+
+    Returns:
+        A scalar in `[0, 1]`, over all batches since the last reset. It is 0 without any span, and
+        NaN once a step that counts has had a NaN score.
+
+    Raises:
+        TypeError: If `labels` is not a list of strings.
+        ValueError: If `scheme` is unknown, a label does not fit it, or the shapes of `y_true` and
+            `y_pred` differ.
+        tf.errors.InvalidArgumentError: If a tag that counts is `S` or more, or no whole number.
     """
 
     def __init__(

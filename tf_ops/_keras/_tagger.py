@@ -18,10 +18,11 @@ from tf_ops._tensors import TensorLike, _arguments
 
 @keras.saving.register_keras_serializable("tf_ops")
 class CRFTagger(OpLayer, keras.Model):
-    """An encoder and a `layers.CRF`, which `fit` trains together. It predicts int32 tags `[B, T]`.
+    """An encoder and a `layers.CRF`, which `fit` trains together.
 
     The loss is the mean over the rows of the negative log-likelihood, so `compile` takes none. In
     `fit` and `evaluate`, a negative tag hides its step, and sample weights are one for each row.
+    The CRF layer is the attribute `crf`.
 
     >>> import keras
     >>> tagger = tf_ops.models.CRFTagger(keras.layers.Embedding(9, 2, "zeros"))
@@ -31,9 +32,25 @@ class CRFTagger(OpLayer, keras.Model):
     [[1, 0, 1]]
 
     Args:
-        encoder: A model or layer that gives scores `[B, T, S]` with their Keras mask, or the pair
-            `(scores, mask)`. No projection is added.
-        allowed_transitions: As for `layers.CRF`. That layer is the attribute `crf`.
+        encoder: Keras model or layer. It gives scores `[B, T, S]` with their Keras mask, or the
+            pair `(scores, mask)`. No projection is added.
+        allowed_transitions: Boolean matrix `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with
+            the start in the last row and the end in the last column. Defaults to None, which allows
+            all.
+        **kwargs: Keyword arguments of `keras.Model`, such as `name` and `dtype`.
+
+    Call arguments:
+        inputs: Tensor or structure of tensors. Whatever the encoder takes.
+        training: Boolean. Whether the encoder runs as in training. Defaults to None, which leaves
+            that to Keras.
+
+    Returns:
+        A dense int32 tensor `[B, T]` of the best legal tags, with -1 at hidden steps.
+
+    Raises:
+        TypeError: If `encoder` is no Keras model or layer.
+        ValueError: If the encoder gives anything else, or `allowed_transitions` does not fit its
+            scores.
     """
 
     def __init__(
@@ -66,7 +83,20 @@ class CRFTagger(OpLayer, keras.Model):
         tf.function(lambda inputs: self.call(inputs)).get_concrete_function(specs)
 
     def encode(self, inputs: Any, training: bool | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """The encoder's scores `[B, T, S]` and mask `[B, T]`, both dense, for `crf`."""
+        """Runs the encoder alone, for `crf.marginals` and its like.
+
+        Args:
+            inputs: Tensor or structure of tensors. Whatever the encoder takes.
+            training: Boolean. Whether the encoder runs as in training. Defaults to None, which
+                leaves that to Keras.
+
+        Returns:
+            The pair of scores `[B, T, S]` and a boolean mask `[B, T]`. Both are dense.
+
+        Raises:
+            ValueError: If the encoder gives neither scores `[B, T, S]` nor the pair
+                `(scores, mask)`.
+        """
         self._remember(inputs)
         scores, mask = self.encoder(inputs, training=training), None
         if isinstance(scores, list | tuple) and len(scores) == 2:
@@ -138,7 +168,22 @@ class CRFTagger(OpLayer, keras.Model):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        """As `keras.Model.compile`, without a loss. Metrics get gold and predicted tags."""
+        """Configures training, as `keras.Model.compile` does, but without a loss.
+
+        Args:
+            optimizer: Keras optimizer or its name. Defaults to "rmsprop".
+            loss: None. The tagger has its own loss. Defaults to None.
+            loss_weights: None. The tagger has only one loss. Defaults to None.
+            metrics: List of Keras metrics, such as `SpanF1` or "accuracy". They get gold and
+                predicted tags, with -1 at hidden steps. Defaults to None.
+            weighted_metrics: List of Keras metrics. They also get the sample weights.
+                Defaults to None.
+            *args: Further arguments of `keras.Model.compile`.
+            **kwargs: Keyword arguments of `keras.Model.compile`, such as `jit_compile`.
+
+        Raises:
+            ValueError: If `loss` or `loss_weights` is given.
+        """
         if loss is not None or loss_weights is not None:
             raise ValueError(f"a CRFTagger has its own loss; compile it without loss={loss!r}")
         self._has_metrics = metrics is not None or weighted_metrics is not None
@@ -152,15 +197,53 @@ class CRFTagger(OpLayer, keras.Model):
             self.optimizer.build(self.trainable_variables)
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
-        """As `keras.Model.fit`, without `class_weight`."""
+        """Trains on gold tags `[B, T]`, as `keras.Model.fit` does.
+
+        Args:
+            *args: Arguments of `keras.Model.fit`.
+            **kwargs: Keyword arguments of `keras.Model.fit`, except `class_weight`.
+
+        Returns:
+            A `keras.callbacks.History`.
+
+        Raises:
+            ValueError: If `class_weight` is given, the tags are missing, or the sample weights are
+                not one for each row.
+            tf.errors.InvalidArgumentError: If a tag that counts is `S` or more, is no whole number,
+                or breaks a constraint.
+        """
         return _without_class_weight(super().fit, args, kwargs)
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
-        """As `keras.Model.train_on_batch`, without `class_weight`."""
+        """Takes one step on gold tags `[B, T]`, as `keras.Model.train_on_batch` does.
+
+        Args:
+            *args: Arguments of `keras.Model.train_on_batch`.
+            **kwargs: Keyword arguments of `keras.Model.train_on_batch`, except `class_weight`.
+
+        Returns:
+            The loss, or a list or dict of the loss and the metrics.
+
+        Raises:
+            ValueError: If `class_weight` is given, the tags are missing, or the sample weights are
+                not one for each row.
+            tf.errors.InvalidArgumentError: If a tag that counts is `S` or more, is no whole number,
+                or breaks a constraint.
+        """
         return _without_class_weight(super().train_on_batch, args, kwargs)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> np.ndarray:
-        """As `keras.Model.predict`. Batches of different widths are padded with -1."""
+        """Finds the best legal tags, batch by batch, as `keras.Model.predict` does.
+
+        Args:
+            x: Array, tensor or dataset. The encoder's inputs.
+            *args: Further arguments of `keras.Model.predict`.
+            **kwargs: Keyword arguments of `keras.Model.predict`, such as `batch_size`.
+
+        Returns:
+            An int32 array `[rows, T]`. Hidden steps are -1, and so is the padding of narrower
+            batches.
+        """
         tags = super().predict(x, *args, **kwargs)
         return tags.to_tensor(-1).numpy() if isinstance(tags, tf.RaggedTensor) else tags
 

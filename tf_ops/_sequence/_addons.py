@@ -25,7 +25,20 @@ def _reals(name: str, given: TensorLike, rank: int = 3) -> tf.Tensor:
 
 
 def crf_filtered_inputs(inputs: TensorLike, tag_bitmap: TensorLike) -> tf.Tensor:
-    """`inputs`, with -infinity where `tag_bitmap` is false."""
+    """Forbids the states outside `tag_bitmap`.
+
+    Args:
+        inputs: Dense float tensor `[B, T, S]`. The score of each state at each step, in log space.
+        tag_bitmap: Dense boolean tensor `[B, T, S]`. The states that each step may have.
+
+    Returns:
+        `inputs`, with -infinity where `tag_bitmap` is false.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        tf.errors.InvalidArgumentError: If `tag_bitmap` does not broadcast to `inputs`. While
+            tracing, that is a `ValueError`.
+    """
     inputs = _reals("inputs", inputs)
     bitmap = _arguments.dense("tag_bitmap", _arguments.tensor("tag_bitmap", tag_bitmap))
     bitmap = _arguments.with_hidden_axes(tag_bitmap, tf.cast(bitmap, tf.bool), inputs.shape)
@@ -38,7 +51,23 @@ def crf_sequence_score(
     sequence_lengths: TensorLike,
     transition_params: TensorLike,
 ) -> tf.Tensor:
-    """The sum `[B]` of the potentials and transitions along each row's tags."""
+    """The sum of the scores and transitions along each row's tags.
+
+    Args:
+        inputs: Dense float tensor `[B, T, S]`. The score of each state at each step, in log space.
+        tag_indices: Dense tensor `[B, T]` of any numeric type. The tags. Floats are truncated.
+        sequence_lengths: Dense tensor `[B]` of any numeric type. The steps of each row.
+        transition_params: Float tensor `[S, S]`, indexed `[from, to]`.
+
+    Returns:
+        A tensor `[B]`, in the float type of `inputs`.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a tag is outside `[0, S)`, a length is outside `[0, T]`,
+            or a transition is NaN or +infinity.
+    """
     inputs, lengths = _reals("inputs", inputs), _whole("sequence_lengths", sequence_lengths)
     problem = _crf_ops.Problem(inputs, transition_params, lengths)
     tags = _whole("tag_indices", tag_indices, inputs.shape[:-1])
@@ -48,7 +77,21 @@ def crf_sequence_score(
 def crf_unary_score(
     tag_indices: TensorLike, sequence_lengths: TensorLike, inputs: TensorLike
 ) -> tf.Tensor:
-    """The potentials' part of `crf_sequence_score`."""
+    """The sum of the scores along each row's tags, without the transitions.
+
+    Args:
+        tag_indices: Dense tensor `[B, T]` of any numeric type. The tags. Floats are truncated.
+        sequence_lengths: Dense tensor `[B]` of any numeric type. The steps of each row.
+        inputs: Dense float tensor `[B, T, S]`. The score of each state at each step, in log space.
+
+    Returns:
+        A tensor `[B]`, in the float type of `inputs`.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a tag is outside `[0, S)` or a length outside `[0, T]`.
+    """
     inputs = _reals("inputs", inputs)
     states = tf.shape(inputs)[-1]
     return crf_sequence_score(inputs, tag_indices, sequence_lengths, tf.zeros([states, states]))
@@ -57,7 +100,22 @@ def crf_unary_score(
 def crf_binary_score(
     tag_indices: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike
 ) -> tf.Tensor:
-    """The transitions' part of `crf_sequence_score`."""
+    """The sum of the transitions along each row's tags.
+
+    Args:
+        tag_indices: Dense tensor `[B, T]` of any numeric type. The tags. Floats are truncated.
+        sequence_lengths: Dense tensor `[B]` of any numeric type. The steps of each row.
+        transition_params: Float tensor `[S, S]`, indexed `[from, to]`.
+
+    Returns:
+        A tensor `[B]`, in the float type of `transition_params`.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a tag is outside `[0, S)`, a length is outside `[0, T]`,
+            or a transition is NaN or +infinity.
+    """
     tags = _whole("tag_indices", tag_indices, [None] * 2)
     transitions = _reals("transition_params", transition_params, rank=0)
     zeros = tf.zeros(tf.concat([tf.shape(tags), tf.shape(transitions)[:1]], 0), transitions.dtype)
@@ -68,7 +126,22 @@ def crf_binary_score(
 def crf_log_norm(
     inputs: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike
 ) -> tf.Tensor:
-    """`crf.log_partition`."""
+    """The log of the sum over all paths of the exponential of their scores.
+
+    Args:
+        inputs: Dense float tensor `[B, T, S]`. The score of each state at each step, in log space.
+        sequence_lengths: Dense tensor `[B]` of any numeric type. The steps of each row.
+        transition_params: Float tensor `[S, S]`, indexed `[from, to]`.
+
+    Returns:
+        A tensor `[B]`, in the float type of `inputs`.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, or a transition is NaN or
+            +infinity.
+    """
     inputs, lengths = _reals("inputs", inputs), _whole("sequence_lengths", sequence_lengths)
     return tf.cast(_crf.log_partition(inputs, transition_params, lengths=lengths), inputs.dtype)
 
@@ -79,7 +152,23 @@ def crf_multitag_sequence_score(
     sequence_lengths: TensorLike,
     transition_params: TensorLike,
 ) -> tf.Tensor:
-    """`crf_log_norm` over the paths within `tag_bitmap`."""
+    """The log of the sum over the paths within `tag_bitmap` of the exponential of their scores.
+
+    Args:
+        inputs: Dense float tensor `[B, T, S]`. The score of each state at each step, in log space.
+        tag_bitmap: Dense boolean tensor `[B, T, S]`. The states that each step may have.
+        sequence_lengths: Dense tensor `[B]` of any numeric type. The steps of each row.
+        transition_params: Float tensor `[S, S]`, indexed `[from, to]`.
+
+    Returns:
+        A tensor `[B]`, in the float type of `inputs`.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If `tag_bitmap` does not broadcast to the scores, a length
+            is outside `[0, T]`, or a transition is NaN or +infinity.
+    """
     filtered = crf_filtered_inputs(inputs, tag_bitmap)
     return crf_log_norm(filtered, sequence_lengths, transition_params)
 
@@ -91,7 +180,24 @@ def crf_log_likelihood(
     sequence_lengths: TensorLike,
     transition_params: TensorLike = None,
 ) -> tuple[tf.Tensor, TensorLike]:
-    """`crf.log_likelihood`, and the transitions: a new variable if none were given."""
+    """The log-probability of each row's tags.
+
+    Args:
+        inputs: Dense float tensor `[B, T, S]`. The score of each state at each step, in log space.
+        tag_indices: Dense tensor `[B, T]` of any numeric type. The tags. Floats are truncated.
+        sequence_lengths: Dense tensor `[B]` of any numeric type. The steps of each row.
+        transition_params: Float tensor `[S, S]`, indexed `[from, to]`. Defaults to None, which
+            creates a variable.
+
+    Returns:
+        The pair of the log-likelihoods `[B]` and the transitions, in the float type of `inputs`.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a tag is outside `[0, S)`, a length is outside `[0, T]`,
+            or a transition is NaN or +infinity.
+    """
     inputs, lengths = _reals("inputs", inputs), _whole("sequence_lengths", sequence_lengths)
     if transition_params is None:
         initial = keras.initializers.GlorotUniform()((inputs.shape[-1],) * 2)
@@ -107,7 +213,23 @@ def crf_log_likelihood(
 def crf_decode(
     potentials: TensorLike, transition_params: TensorLike, sequence_length: TensorLike
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The best tags `[B, T]`, zeros past each row's length, and their scores `[B]`."""
+    """Finds the best path through each row. Ties go to the lowest state.
+
+    Args:
+        potentials: Dense float tensor `[B, T, S]`. The score of each state at each step, in log
+            space.
+        transition_params: Float tensor `[S, S]`, indexed `[from, to]`.
+        sequence_length: Dense tensor `[B]` of any numeric type. The steps of each row.
+
+    Returns:
+        The pair of int32 tags `[B, T]`, with zeros past each row's length, and their scores `[B]`.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, or a transition is NaN or
+            +infinity.
+    """
     potentials = _reals("potentials", potentials)
     scores = _arguments.floats("potentials", potentials)
     lengths = _whole("sequence_length", sequence_length)
@@ -129,13 +251,44 @@ def crf_constrained_decode(
     transition_params: TensorLike,
     sequence_length: TensorLike,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """`crf_decode` over the paths within `tag_bitmap`."""
+    """Finds the best path within `tag_bitmap` through each row. Ties go to the lowest state.
+
+    Args:
+        potentials: Dense float tensor `[B, T, S]`. The score of each state at each step, in log
+            space.
+        tag_bitmap: Dense boolean tensor `[B, T, S]`. The states that each step may have.
+        transition_params: Float tensor `[S, S]`, indexed `[from, to]`.
+        sequence_length: Dense tensor `[B]` of any numeric type. The steps of each row.
+
+    Returns:
+        The pair of int32 tags `[B, T]`, with zeros past each row's length, and their scores `[B]`.
+        A row with no such path is -1 and scores -infinity.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If `tag_bitmap` does not broadcast to the scores, a length
+            is outside `[0, T]`, or a transition is NaN or +infinity.
+    """
     filtered = crf_filtered_inputs(potentials, tag_bitmap)
     return crf_decode(filtered, transition_params, sequence_length)
 
 
 def viterbi_decode(score: TensorLike, transition_params: TensorLike) -> tuple[list[int], np.number]:
-    """`crf_decode` for one sequence `[T, S]`, outside of any graph: a list, and a number."""
+    """Finds the best path through one sequence, outside of any graph.
+
+    Args:
+        score: Dense float array `[T, S]`. The score of each state at each step, in log space.
+        transition_params: Float array `[S, S]`, indexed `[from, to]`.
+
+    Returns:
+        The pair of the tags, as a list of integers, and their score, as a NumPy number.
+
+    Raises:
+        TypeError: If an argument is ragged or sparse, or scores are not numbers.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a transition is NaN or +infinity.
+    """
     with tf.init_scope():
         steps = _reals("score", score, rank=2)
         tags, best = crf_decode(steps, transition_params, steps.shape[0])

@@ -32,21 +32,31 @@ def log_likelihood(
     0.125
 
     Args:
-        scores: In log space. `[B, T, S]`, dense or ragged, or `[T, S]` for one row.
-        tags: Integers `[B, T]`. Those at steps that do not count are never read. One that is out
-            of range or breaks a constraint raises.
-        transitions: `[from, to]`: `[S, S]`, or `[S + 1, S + 1]` with the start in the last row and
-            the end in the last column.
-        lengths: `[B]`. Later steps do not count.
-        mask: `[B, T]`. Steps where it is false do not count, and those on either side of them are
-            linked as neighbours.
-        allowed_transitions: Booleans, in either shape of `transitions`.
-        allowed_tags: Booleans `[B, T, S]`. Like `allowed_transitions`, they bind every path.
-        name: A name for the op.
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step, in log space.
+        tags: Integer tensor `[B, T]`. The gold path. Tags at steps that do not count are never
+            read.
+        transitions: Float tensor `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with the start
+            in the last row and the end in the last column.
+        lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for all steps.
+        allowed_transitions: Boolean tensor in either shape of `transitions`. No path takes a
+            transition where it is false. Defaults to None, which allows all.
+        allowed_tags: Boolean tensor `[B, T, S]`. No path takes a state where it is false.
+            Defaults to None, which allows all.
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        `[B]`, of float64 for such scores and otherwise float32. An empty row gives 0, and a row
-        with a NaN score gives NaN.
+        A tensor `[B]`. It is float64 for such scores, and otherwise float32. An empty row gives 0,
+        and a row with a NaN score gives NaN.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a tag is outside `[0, S)` or breaks a constraint, a
+            length is outside `[0, T]`, a transition is NaN or +infinity, or ragged arguments differ
+            in their rows.
     """
     problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
     return problem.score_of(tags, normalize=True, name=name)
@@ -62,14 +72,36 @@ def partial_log_likelihood(
     allowed_transitions: TensorLike = None,
     name: str | None = None,
 ) -> tf.Tensor:
-    """The log-probability `[B]` of all the paths within `allowed_tags`, for partly labelled data.
-
-    Arguments are those of `log_likelihood`. A row with no such path gives -infinity.
+    """The log-probability of all the paths within `allowed_tags`, for partly labelled data.
 
     >>> scores, second_is_known = tf.zeros([1, 2, 2]), [[[True, True], [False, True]]]
     >>> found = tf_ops.crf.partial_log_likelihood(scores, second_is_known, tf.zeros([2, 2]))
     >>> round(float(tf.exp(found[0])), 4)
     0.5
+
+    Args:
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step, in log space.
+        allowed_tags: Boolean tensor `[B, T, S]`. The states that each step may have. Allow all of
+            them at a step without a label.
+        transitions: Float tensor `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with the start
+            in the last row and the end in the last column.
+        lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for all steps.
+        allowed_transitions: Boolean tensor in either shape of `transitions`. No path takes a
+            transition where it is false. Defaults to None, which allows all.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A tensor `[B]`. It is float64 for such scores, and otherwise float32. A row with no such
+        path gives -infinity.
+
+    Raises:
+        TypeError: If `allowed_tags` is None, or an argument has the wrong dtype or layout.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, a transition is NaN or
+            +infinity, or ragged arguments differ in their rows.
     """
     if allowed_tags is None:
         raise TypeError("allowed_tags must hold booleans, but is None")
@@ -87,12 +119,34 @@ def log_partition(
     allowed_tags: TensorLike = None,
     name: str | None = None,
 ) -> tf.Tensor:
-    """The log `[B]` of the sum over all legal paths of the exponential of their scores.
-
-    Arguments are those of `log_likelihood`. A row with no legal path gives -infinity.
+    """The log of the sum, over all legal paths, of the exponential of their scores.
 
     >>> round(float(tf.exp(tf_ops.crf.log_partition(tf.zeros([3, 2]), tf.zeros([2, 2])))), 4)
     8.0
+
+    Args:
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step, in log space.
+        transitions: Float tensor `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with the start
+            in the last row and the end in the last column.
+        lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for all steps.
+        allowed_transitions: Boolean tensor in either shape of `transitions`. No path takes a
+            transition where it is false. Defaults to None, which allows all.
+        allowed_tags: Boolean tensor `[B, T, S]`. No path takes a state where it is false.
+            Defaults to None, which allows all.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A tensor `[B]`. It is float64 for such scores, and otherwise float32. A row with no legal
+        path gives -infinity.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, a transition is NaN or
+            +infinity, or ragged arguments differ in their rows.
     """
     problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
     return ops.tf_ops_crf_score(*problem.inputs, [], normalize=False, name=name)
@@ -108,13 +162,34 @@ def marginals(
     allowed_tags: TensorLike = None,
     name: str | None = None,
 ) -> TensorLike:
-    """The probability of each state at each step, in the layout and float type of `scores`.
-
-    Arguments are those of `log_likelihood`. Steps that do not count, and rows with no legal path,
-    are zeros.
+    """The probability of each state at each step.
 
     >>> tf_ops.crf.marginals(tf.zeros([1, 2, 2]), tf.zeros([2, 2]), lengths=[1]).numpy().tolist()
     [[[0.5, 0.5], [0.0, 0.0]]]
+
+    Args:
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step, in log space.
+        transitions: Float tensor `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with the start
+            in the last row and the end in the last column.
+        lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for all steps.
+        allowed_transitions: Boolean tensor in either shape of `transitions`. No path takes a
+            transition where it is false. Defaults to None, which allows all.
+        allowed_tags: Boolean tensor `[B, T, S]`. No path takes a state where it is false.
+            Defaults to None, which allows all.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A tensor with the shape, layout and float type of `scores`. Steps that do not count, and
+        rows with no legal path, are zeros.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, a transition is NaN or
+            +infinity, or ragged arguments differ in their rows.
     """
     given = _arguments.tensor("scores", scores, tf.float32)
     problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
@@ -133,14 +208,36 @@ def decode(
     allowed_tags: TensorLike = None,
     name: str | None = None,
 ) -> Decoded:
-    """The best legal path through each row: int32 `tags` `[B, T]`, and its `score` `[B]`.
-
-    Arguments are those of `log_likelihood`. Ties go to the highest state. Steps that do not count
-    are -1. So is a row with no legal path, which scores -infinity, and a row with a NaN score.
+    """Finds the best legal path through each row. Ties go to the highest state.
 
     >>> tags, score = tf_ops.crf.decode([[[1.0, 0.0], [0.0, 2.0]]], [[0.0, -5.0], [0.0, 0.0]])
     >>> tags.numpy().tolist(), score.numpy().tolist()
     ([[1, 1]], [2.0])
+
+    Args:
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step, in log space.
+        transitions: Float tensor `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with the start
+            in the last row and the end in the last column.
+        lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for all steps.
+        allowed_transitions: Boolean tensor in either shape of `transitions`. No path takes a
+            transition where it is false. Defaults to None, which allows all.
+        allowed_tags: Boolean tensor `[B, T, S]`. No path takes a state where it is false.
+            Defaults to None, which allows all.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A named tuple of int32 `tags` `[B, T]`, in the layout of `scores`, and their `score` `[B]`.
+        Steps that do not count are -1. So is a row with no legal path, which scores -infinity, and
+        a row with a NaN score, which scores NaN.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, a transition is NaN or
+            +infinity, or ragged arguments differ in their rows.
     """
     problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
     tags, score = ops.tf_ops_crf_decode(*problem.inputs, [], name=name)
@@ -158,13 +255,38 @@ def decode_top_k(
     allowed_tags: TensorLike = None,
     name: str | None = None,
 ) -> Decoded:
-    """The `k` best paths, as `decode` gives the best: `tags` `[B, k, T]` and `score` `[B, k]`.
-
-    Where a row has fewer legal paths, the rest are -1 and score -infinity. There is no gradient.
+    """Finds the `k` best legal paths through each row. There is no gradient.
 
     >>> tags, score = tf_ops.crf.decode_top_k([[[1.0, 0.0]]], tf.zeros([2, 2]), 3)
     >>> tags.numpy().tolist(), score.numpy().tolist()
     ([[[0], [1], [-1]]], [[1.0, 0.0, -inf]])
+
+    Args:
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step, in log space.
+        transitions: Float tensor `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with the start
+            in the last row and the end in the last column.
+        k: Integer or scalar tensor. The number of paths for each row.
+        lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for all steps.
+        allowed_transitions: Boolean tensor in either shape of `transitions`. No path takes a
+            transition where it is false. Defaults to None, which allows all.
+        allowed_tags: Boolean tensor `[B, T, S]`. No path takes a state where it is false.
+            Defaults to None, which allows all.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A named tuple of int32 `tags` `[B, k, T]` and their `score` `[B, k]`, the best first. Steps
+        that do not count are -1. Where a row has fewer legal paths, the rest are -1 and score
+        -infinity.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes do not fit each other, or `k` is an integer outside `[0, 2**31)`.
+        tf.errors.InvalidArgumentError: If `k` is a tensor outside that range, a length is outside
+            `[0, T]`, a transition is NaN or +infinity, or ragged arguments differ in their rows.
+        tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_TOP_K_TAGS`.
     """
     problem = Problem(scores, transitions, lengths, mask, allowed_transitions, allowed_tags)
     if not tf.is_tensor(k):

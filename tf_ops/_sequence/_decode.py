@@ -30,19 +30,29 @@ def viterbi_constrained_sequence(
     [[1, 1]]
 
     Args:
-        scores: `[B, T, S]`, dense or ragged, or `[T, S]` for one row.
-        sequence_length: `[B]`, for dense scores. Ragged scores keep their own lengths.
-        allowed_transitions: Booleans `[from, to]`. None or empty allows all.
-        transition_weights: Floats `[from, to]`. None or empty weighs all alike.
-        use_log_space: Whether a path's score is the sum of its parts, not their product. In
-            product space nothing may be negative, and zero is a legal score.
-        use_start_and_end_states: Whether the matrices are `[S + 1, S + 1]`, with the start in the
-            last row and the end in the last column, and not `[S, S]`.
-        name: A name for the op.
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step.
+        sequence_length: Integer tensor `[B]`. The steps of each row. Ragged scores keep their own
+            lengths. Defaults to None, for all steps.
+        allowed_transitions: Boolean matrix, indexed `[from, to]`. Defaults to None, which allows
+            all, as does an empty matrix.
+        transition_weights: Float matrix, indexed `[from, to]`. Defaults to None, which weighs all
+            alike, as does an empty matrix.
+        use_log_space: Boolean. Whether a path's score is the sum of its parts, not their product.
+            In product space nothing may be negative, and zero is a legal score. Defaults to False.
+        use_start_and_end_states: Boolean. Whether the matrices are `[S + 1, S + 1]`, with the start
+            in the last row and the end in the last column, and not `[S, S]`. Defaults to True.
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        Ragged int32 `[B, None]`. Ties go to the highest state. A row with no legal path, or with
-        a NaN score, is all -1.
+        A ragged int32 tensor `[B, None]`. Ties go to the highest state. A row with no legal path,
+        or with a NaN score, is all -1.
+
+    Raises:
+        TypeError: If a tensor has the wrong dtype or layout, or a flag is no boolean.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, a weight is NaN, or a score
+            or weight is negative in product space.
     """
     matrices = (allowed_transitions, transition_weights)
     flags = (use_log_space, use_start_and_end_states)
@@ -60,13 +70,36 @@ def greedy_constrained_sequence(
 ) -> tf.RaggedTensor:
     """Takes the best legal state at each step in turn, as TF Text's function of this name.
 
-    Arguments are those of `viterbi_constrained_sequence`, but scores may be negative in product
-    space too. From a dead end or a NaN score on, a row is -1.
-
     >>> scores = [[[0.6, 0.4], [0.1, 0.9]]]
     >>> stay = [[True, False], [False, True]]
     >>> tf_ops.greedy_constrained_sequence(scores, allowed_transitions=stay).to_list()
     [[0, 0]]
+
+    Args:
+        scores: Float tensor `[B, T, S]`, dense or ragged, or `[T, S]` for one row. The score of
+            each state at each step.
+        sequence_length: Integer tensor `[B]`. The steps of each row. Ragged scores keep their own
+            lengths. Defaults to None, for all steps.
+        allowed_transitions: Boolean matrix, indexed `[from, to]`. Defaults to None, which allows
+            all, as does an empty matrix.
+        transition_weights: Float matrix, indexed `[from, to]`. Defaults to None, which weighs all
+            alike, as does an empty matrix.
+        use_log_space: Boolean. Whether a path's score is the sum of its parts, not their product.
+            In product space only scores may be negative, and zero is a legal score.
+            Defaults to False.
+        use_start_and_end_states: Boolean. Whether the matrices are `[S + 1, S + 1]`, with the start
+            in the last row and the end in the last column, and not `[S, S]`. Defaults to False.
+        name: String. A name for the op. Defaults to None.
+
+    Returns:
+        A ragged int32 tensor `[B, None]`. Ties go to the highest state. From a dead end or a NaN
+        score on, a row is -1.
+
+    Raises:
+        TypeError: If a tensor has the wrong dtype or layout, or a flag is no boolean.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, or a weight is NaN or, in
+            product space, negative.
     """
     matrices = (allowed_transitions, transition_weights)
     flags = (use_log_space, use_start_and_end_states)

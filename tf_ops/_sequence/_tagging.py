@@ -67,13 +67,17 @@ def allowed_transitions(labels: Iterable[str], scheme: str = "BIO") -> tf.Tensor
     [[1, 1, 0, 1], [1, 1, 1, 1], [1, 1, 1, 1], [1, 1, 0, 0]]
 
     Args:
-        labels: The name of each of the `S` tags: "O", or a prefix of the scheme, alone or with a
-            type as in "B-PER".
-        scheme: "BIO", "BIOES", "BILOU" or "BMES".
+        labels: List of strings, known while tracing. The name of each of the `S` tags: "O", or a
+            prefix of the scheme, alone or with a type as in "B-PER".
+        scheme: String. One of "BIO", "BIOES", "BILOU" and "BMES". Defaults to "BIO".
 
     Returns:
-        Booleans `[S + 1, S + 1]`, indexed `[from, to]`, with the start in the last row and the end
-        in the last column.
+        A boolean tensor `[S + 1, S + 1]`, indexed `[from, to]`, with the start in the last row and
+        the end in the last column.
+
+    Raises:
+        TypeError: If `labels` is not a list of strings.
+        ValueError: If `scheme` is unknown, or a label does not fit it.
     """
     meaning = Scheme(labels, scheme)
     # The start and the end are outside any span, like "O".
@@ -91,21 +95,28 @@ def allowed_transitions(labels: Iterable[str], scheme: str = "BIO") -> tf.Tensor
 def spans(
     tags: TensorLike, labels: Iterable[str], scheme: str = "BIO", *, name: str | None = None
 ) -> Spans:
-    """The well-formed spans in each row of tags. Others are dropped, as in seqeval's strict mode.
+    """Finds the well-formed spans in each row of tags, as seqeval's strict mode does.
 
     >>> found = tf_ops.tagging.spans([[1, 2, 0, 2, 1]], ["O", "B-PER", "I-PER"])
     >>> found.starts.to_list(), found.ends.to_list(), found.types.to_list()
     ([[0, 4]], [[2, 5]], [[b'PER', b'PER']])
 
     Args:
-        tags: Integers `[B, T]`, dense or ragged, or with other leading axes. Negative tags are
-            skipped, but offsets count them.
-        labels: As for `allowed_transitions`.
-        scheme: Likewise.
-        name: A name for the op.
+        tags: Integer tensor `[B, T]`, dense or ragged, or with other leading axes. Negative tags
+            are skipped, but offsets count them.
+        labels: List of strings, known while tracing. The name of each of the `S` tags: "O", or a
+            prefix of the scheme, alone or with a type as in "B-PER".
+        scheme: String. One of "BIO", "BIOES", "BILOU" and "BMES". Defaults to "BIO".
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        Ragged `starts`, exclusive `ends`, and `types` as strings, empty for labels without one.
+        A named tuple of ragged `starts`, exclusive `ends`, and `types` as strings, which are empty
+        for labels without a type. Ill-formed spans are dropped.
+
+    Raises:
+        TypeError: If `tags` is sparse or holds no integers, or `labels` is not a list of strings.
+        ValueError: If `tags` is a scalar, `scheme` is unknown, or a label does not fit it.
+        tf.errors.InvalidArgumentError: If a tag is `S` or more.
     """
     meaning = Scheme(labels, scheme)
     tags = _inputs.with_known_rank(_arguments.integers("tags", tags), 2)

@@ -12,7 +12,9 @@ from tf_ops._tensors import TensorLike, _arguments
 
 @keras.saving.register_keras_serializable("tf_ops")
 class ConstrainedDecoder(OpLayer):
-    """Decodes log-space scores `[B, T, S]` to int32 tags `[B, T]` under fixed transitions.
+    """Decodes scores to tags under fixed transitions.
+
+    The layer keeps its own copy of both matrices. They do not train.
 
     >>> decoder = tf_ops.layers.ConstrainedDecoder([[True, False], [False, True]])
     >>> scores = tf.constant([[[1.0, 0.0], [0.0, 5.0], [9.0, 0.0]]])
@@ -20,16 +22,30 @@ class ConstrainedDecoder(OpLayer):
     [[1, 1, -1]]
 
     Args:
-        allowed_transitions: Booleans `[from, to]`: `[S, S]`, or `[S + 1, S + 1]` with the start in
-            the last row and the end in the last column.
-        transition_weights: Floats, likewise. The layer keeps a copy of both; they do not train.
-        method: "viterbi" or "greedy".
+        allowed_transitions: Boolean matrix `[S, S]`, indexed `[from, to]`, or `[S + 1, S + 1]` with
+            the start in the last row and the end in the last column. Defaults to None, which allows
+            all.
+        transition_weights: Float matrix in either shape of `allowed_transitions`. The score of each
+            transition, in log space. Defaults to None, for zeros.
+        method: String. "viterbi" finds the best path, and "greedy" takes the best next state at
+            each step. Defaults to "viterbi".
+        **kwargs: Keyword arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     Call arguments:
-        scores: Dense, for dense tags, or ragged, for ragged tags.
-        lengths: `[B]`. Later steps get -1.
-        mask: `[B, T]`, by default the Keras mask of `scores`. Hidden steps get -1, and those on
-            either side of them are linked as neighbours.
+        scores: Float tensor `[B, T, S]`, dense or ragged. The score of each state at each step, in
+            log space.
+        lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
+        mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
+            side of them are linked as neighbours. Defaults to None, for the Keras mask of `scores`.
+
+    Returns:
+        An int32 tensor `[B, T]`, in the layout of `scores`. Steps that do not count are -1. Viterbi
+        gives -1 for a whole row with no legal path or a NaN score, and greedy from that step on.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If `method` is unknown, or a matrix is not square or does not fit the scores.
+        tf.errors.InvalidArgumentError: If a length is outside `[0, T]`, or a weight is NaN.
     """
 
     def __init__(

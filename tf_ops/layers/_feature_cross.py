@@ -23,8 +23,23 @@ class FeatureCross(OpLayer):
     [2]
 
     Args:
-        num_bins: Ids are in `[0, num_bins)`.
-        hash_key: Any 64-bit integer; None gives the ids of `keras.layers.HashedCrossing`.
+        num_bins: Positive integer. Ids are in `[0, num_bins)`.
+        hash_key: Integer of 64 bits. Where the hash starts. Defaults to None, which gives the ids
+            of `keras.layers.HashedCrossing`.
+        **kwargs: Keyword arguments of `keras.layers.Layer`, such as `name` and `dtype`.
+
+    Call arguments:
+        inputs: List of tensors. The columns, of strings, integers or booleans: dense `[B]` or
+            `[B, n]`, ragged or sparse.
+
+    Returns:
+        A ragged int64 tensor `[B, None]`. The last column varies fastest.
+
+    Raises:
+        TypeError: If `num_bins` or `hash_key` is no integer, or a column holds floats.
+        ValueError: If `num_bins` or `hash_key` is out of range, or the columns differ in their
+            rows.
+        tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES`.
     """
 
     def __init__(self, num_bins: int, *, hash_key: int | None = None, **kwargs: Any) -> None:

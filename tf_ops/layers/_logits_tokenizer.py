@@ -11,19 +11,32 @@ from tf_ops._tokenize import Tokens
 
 @keras.saving.register_keras_serializable("tf_ops")
 class LogitsTokenizer(OpLayer):
-    """Gives ragged `(tokens, starts, ends)`, as `tf_ops.tokenize_from_logits`.
+    """Splits text where logits say so, as `tf_ops.tokenize_from_logits`.
 
     >>> logits = tf.one_hot([[0, 1, 0, 1]], 2)
     >>> tf_ops.layers.LogitsTokenizer()(tf.constant(["itis"]), logits).tokens.to_list()
     [[b'it', b'is']]
 
     Args:
-        force_split_at_break_character: Whether whitespace always ends a token.
+        force_split_at_break_character: Boolean. Whether whitespace always ends a token. It is never
+            part of one. Defaults to True.
+        **kwargs: Keyword arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     Call arguments:
-        strings: `[B]`, `[B, 1]` or of any other shape.
-        logits: (split, merge) for each character. Each string's length says how many are read,
-            so padding needs no mask.
+        strings: String tensor `[B]`, `[B, 1]` or of any other shape. UTF-8 text.
+        logits: Float tensor `[B, characters, 2]`, or with the leading axes of `strings`. The pair
+            (split, merge) for each character. Each string's length says how many are read, so
+            padding needs no mask.
+
+    Returns:
+        A named tuple of ragged `(tokens, starts, ends)`. Offsets count bytes, and ends are
+        exclusive.
+
+    Raises:
+        TypeError: If an argument has the wrong dtype or layout.
+        ValueError: If the shapes of the arguments do not fit each other.
+        tf.errors.InvalidArgumentError: If a string has more characters than logits, or a logit that
+            is read is NaN.
     """
 
     def __init__(self, force_split_at_break_character: bool = True, **kwargs: Any) -> None:

@@ -16,6 +16,20 @@ class Unique(OpLayer):
     >>> values, counts = tf_ops.layers.Unique()(tf.constant([[4, 4, 2]]))
     >>> values.to_list(), counts.to_list()
     ([[4, 2]], [[2, 1]])
+
+    Args:
+        **kwargs: Keyword arguments of `keras.layers.Layer`, such as `name` and `dtype`.
+
+    Call arguments:
+        inputs: Tensor of integers, floats, booleans or strings: dense, ragged or sparse. Rows run
+            along its last axis.
+
+    Returns:
+        A named tuple of ragged `values`, in order of first occurrence, and int32 `counts`.
+
+    Raises:
+        TypeError: If `inputs` has another dtype.
+        ValueError: If `inputs` is a scalar.
     """
 
     def call(self, inputs: TensorLike) -> UniquePerRow:
