@@ -17,7 +17,7 @@ from benchmarks.workloads import SUITES
 
 CORES = os.cpu_count() or 1
 BRIEF = ["bag-narrow", "cross-strings", "unique-distinct", "tokenize", "viterbi-17"]
-# Rounds, and seconds for each contender in a round.
+# Each suite has a number of rounds, and seconds for each contender in a round.
 EFFORT = {"main": (9, 0.15), "sweep": (5, 0.03), "small": (5, 0.03), "models": (5, 0.2)}
 
 
@@ -75,11 +75,11 @@ def write(records: list[Record], args: argparse.Namespace) -> None:
 def main() -> None:
     args, chosen = parse()
     tf.config.threading.set_intra_op_parallelism_threads(args.threads)
-    tf.get_logger().setLevel("ERROR")  # It takes the many small functions here for retracing.
+    tf.get_logger().setLevel("ERROR")  # The many small functions would cause retracing warnings.
     records: list[Record] = []
     try:
         records.extend(measure_all(args, chosen))
-    finally:  # A failure or Ctrl-C leaves what has been measured.
+    finally:  # The figures so far are kept after a failure or Ctrl-C.
         write(records, args)
 
 

@@ -65,7 +65,7 @@ class Training:
         return tf.reduce_sum(tf.nn.embedding_lookup(self.shards, ids), 1)
 
     def stock_adagrad(self, gradients: list[tf.IndexedSlices], has_repeats: bool = False) -> None:
-        """TensorFlow's own sparse kernel. Keras' Adagrad would walk each shard."""
+        """Applies TensorFlow's sparse kernel, since Keras' Adagrad would rewrite every row."""
         for shard, slot, g in zip(
             self.shards, self.optimizer.variables[2:], gradients, strict=True
         ):

@@ -36,7 +36,7 @@ def _probe(name: str) -> Callable[..., None]:
 
 
 def _memory(size: int) -> np.ndarray:
-    """Aligned, already touched, and on huge pages, for which NumPy asks."""
+    """Gives aligned memory that is already touched. NumPy asks for huge pages for it."""
     block = np.ones(size + 128, np.uint8)
     return block[-block.ctypes.data % 64 :][:size]
 
@@ -49,7 +49,7 @@ def streaming(read: int, written: int) -> Contender:
 
 
 def row_reads(rows: int, row_bytes: int, ids: Any) -> Iterator[Contender]:
-    """Touches the rows of each batch of ids. There is a way for each prefetch distance."""
+    """Touches the rows of each batch of ids. Each prefetch distance is one contender."""
     table, flat = _memory(rows * row_bytes), [np.ravel(batch).astype(np.int64) for batch in ids]
     for bytes_ahead in (8192, 16384, 32768):
         ahead = max(1, bytes_ahead // max(row_bytes, 64))
@@ -58,7 +58,7 @@ def row_reads(rows: int, row_bytes: int, ids: Any) -> Iterator[Contender]:
 
 
 def arithmetic(**numbers: int) -> Contender:
-    """So many each of `add`, `maximum`, `multiply_add` and `multiply_int64`, in whole vectors."""
+    """Runs that many of `add`, `maximum`, `multiply_add` or `multiply_int64`, in whole vectors."""
     way = " and ".join(numbers).replace("_", "-")
     return Contender(LIMIT, way, lambda: [_probe(name)(n) for name, n in numbers.items()], [()])
 

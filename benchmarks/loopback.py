@@ -23,6 +23,6 @@ def make_private() -> bool:
 
 
 def bytes_sent() -> int:
-    """Since the interface came up, with the packets' headers."""
+    """Counts the bytes since the interface came up, packet headers included."""
     lines = Path("/proc/thread-self/net/dev").read_text().splitlines()
     return next(int(x.split(":")[1].split()[0]) for x in lines if x.strip().startswith("lo:"))

@@ -20,9 +20,9 @@ Record = dict[str, Any]
 @dataclasses.dataclass
 class Method:
     rounds: int
-    seconds: float  # For each contender in each round, at least.
-    outside: bool = True  # Whether to go beyond stock TensorFlow.
-    against: Collection[str] | None = None  # The libraries to keep. All, by default.
+    seconds: float  # Each contender runs at least this long in each round.
+    outside: bool = True  # Whether libraries other than TensorFlow compete too.
+    against: Collection[str] | None = None  # Only these libraries compete. None means all.
 
 
 def measure(suite: str, name: str, method: Method) -> Iterator[Record]:
@@ -55,7 +55,7 @@ def _figures(times: list[Times]) -> Record:
         figures = {"ms": peer.ms, "ratio": ratio, "least": least, "most": most}
         record["peers"].append({"library": peer.library, "way": peer.way, **figures})
     if probes := [x for x in others if x.library == LIMIT]:
-        # Kinds of work can overlap with each other, but none with the call around them.
+        # Memory traffic and arithmetic can overlap, but the cost of the call adds to the slower.
         *kinds, call = probes
         slowest = max(kinds, key=lambda probe: probe.ms)
         floor = slowest.rounds + call.rounds
@@ -65,7 +65,7 @@ def _figures(times: list[Times]) -> Record:
 
 
 def measure_threads(names: list[str], threads: int) -> Iterator[Record]:
-    """One thread against many. A process fixes its threads as it starts, so each gets its own."""
+    """Compares one thread with many, in two processes: a process cannot change its threads."""
     one, many = (_in_a_process(names, count) for count in (1, threads))
     call = compare([limits.empty_call()], 5, 0.1)[0].ms
     for name in names:

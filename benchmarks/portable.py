@@ -12,7 +12,7 @@ from benchmarks.workloads import SUITES
 
 
 def contenders(name: str) -> Iterator[Contender]:
-    """Each has its own tables, which a step of training changes."""
+    """Builds the workload twice, because a training step changes its tables."""
     kernels, same = (next(SUITES["main"][name](np.random.default_rng(0), False)) for _ in range(2))
     yield kernels
     yield dataclasses.replace(same, library="portable", run=tf_ops.portable()(same.run))

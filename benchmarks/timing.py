@@ -1,4 +1,4 @@
-"""The method: contenders must agree, and then take turns."""
+"""Checks that contenders give the same results, and then times them in turns."""
 
 import collections
 import itertools
@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 OURS = "tf_ops"
-LIMIT = "hardware"  # The library of a probe, which has no result to check.
+LIMIT = "hardware"  # Probes have this as their library. They have no result to check.
 
 
 def arrays(result: Any) -> list[np.ndarray]:
@@ -27,10 +27,10 @@ class Contender:
     way: str
     run: Callable[..., Any]
     batches: Sequence[tuple[Any, ...]]
-    # Brings a result into the form of ours. It is not timed.
+    # This converts a result to the form that tf_ops gives. It is not timed.
     comparable: Callable[[Any], list[np.ndarray]] = arrays
     tolerance: float = 1e-4
-    batches_that_agree: int | None = None  # All, by default.
+    batches_that_agree: int | None = None  # None compares the results of all batches.
 
     def results(self) -> list[list[np.ndarray]]:
         return [self.comparable(self.run(*batch)) for batch in self.batches]
@@ -52,7 +52,7 @@ def check_agreement(ours: Contender, peers: Sequence[Contender]) -> None:
 
 
 def warm_up(contender: Contender, seconds: float) -> None:
-    """Long enough for large tables to reach their huge pages, unless the calls are slow anyway."""
+    """Runs until large tables have got their huge pages, but for no longer than `seconds`."""
     deadline = time.perf_counter() + seconds
     for batch in itertools.islice(itertools.cycle(contender.batches), 64):
         if time.perf_counter() < deadline:
@@ -75,7 +75,7 @@ def time_block(contender: Contender, seconds: float) -> float:
 class Times:
     library: str
     way: str
-    rounds: np.ndarray  # Milliseconds.
+    rounds: np.ndarray  # Each round's median, in milliseconds.
 
     @property
     def ms(self) -> float:

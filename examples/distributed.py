@@ -35,7 +35,7 @@ def coordinate(
         if path := saved.restore_or_initialize():
             print(f"Resuming from {path}")
 
-    def dataset() -> tf.data.Dataset:  # Runs on each worker, which shuffles in its own way.
+    def dataset() -> tf.data.Dataset:  # Each worker runs this, and shuffles in its own way.
         examples = tf.data.Dataset.from_tensor_slices((train, labels))
         return examples.shuffle(len(labels)).repeat().batch(BATCH).prefetch(1)
 

@@ -15,11 +15,11 @@ import tensorflow as tf
 
 import tf_ops
 
-# For each sentence, its words and their tags.
+# Each sentence is a pair of its words and their tags.
 Sentences = list[tuple[list[str], list[str]]]
 
 TAG = re.compile(r"O|[BI]-\S+")
-# Universal NER's English training set has these, and its test set does not.
+# These tags are left out: Universal NER's English training set has them, but its test set does not.
 LEFT_OUT = {"B-O", "B-OTH", "I-OTH"}
 BINS = 2**15
 
@@ -35,7 +35,7 @@ def read(path: str) -> Sentences:
     blocks = [list(x) for filled, x in itertools.groupby(lines, lambda x: bool(x[1])) if filled]
     if not blocks:
         raise SystemExit(f"{path}: found no words")
-    # By majority, so that one damaged line cannot turn every number into a word.
+    # Most lines decide whether the first column numbers the words, so a damaged line cannot.
     rows = [fields for block in blocks for _, fields in block]
     numbered = 2 * sum(len(fields) > 2 and fields[0].isdigit() for fields in rows) > len(rows)
 

@@ -23,7 +23,7 @@ _PROCESSES.set_forkserver_preload(["tf_ops"])
 
 
 def serve() -> None:
-    """All that a worker or a parameter server does. The chief sends it the work."""
+    """Runs a worker or a parameter server, which waits for work from the chief."""
     os.environ["GRPC_FAIL_FAST"] = "use_caller"  # Report a lost task, instead of waiting for it.
     task = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     tf.distribute.Server(task.cluster_spec(), task.task_type, task.task_id, "grpc").join()

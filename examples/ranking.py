@@ -25,7 +25,7 @@ class Task:
 
 
 def click_log(size: int = 40_000) -> Task:
-    """Generated: people mostly click on the topics that they have read, and video on phones."""
+    """Generates people who mostly click on topics that they have read, and on video on phones."""
     rng = np.random.default_rng(0)
     topics = np.array(["art", "cars", "chess", "food", "music", "science", "sport", "travel"])
     history = [rng.choice(rng.choice(topics, 2), rng.integers(1, 9)) for _ in range(size)]
@@ -62,7 +62,7 @@ def adult(train_path: str, test_path: str) -> Task:
 def movietweetings(ratings_path: str, movies_path: str) -> Task:
     """MovieTweetings: is a rating 8 or more? The last fifth by time is the test set."""
     options: dict = {"sep": "::", "engine": "python", "dtype": str, "encoding": "utf-8-sig"}
-    options["index_col"] = False  # Or one field too many would shift all the others.
+    options["index_col"] = False  # Otherwise one field too many would shift all the others.
     ratings = pd.read_csv(ratings_path, names=["user", "movie", "rating", "time"], **options)
     movies = pd.read_csv(movies_path, names=["movie", "title", "genres"], **options)
     ratings = complete_records(ratings, ratings_path, "::")
@@ -80,7 +80,7 @@ def movietweetings(ratings_path: str, movies_path: str) -> Task:
 
 
 def complete_records(table: pd.DataFrame, path: str, separator: str) -> pd.DataFrame:
-    """Without the spaces around fields, and without rows of nothing but separators."""
+    """Strips the fields, drops rows of nothing but separators, and refuses incomplete rows."""
     table = table.dropna(how="all")
     if table.empty:
         raise SystemExit(f"{path}: there are no records")
@@ -94,7 +94,7 @@ def complete_records(table: pd.DataFrame, path: str, separator: str) -> pd.DataF
 
 
 def check_values(table: pd.DataFrame, path: str, **fields: tuple[str, str]) -> None:
-    """Each field comes with a pattern, and with what that means in words."""
+    """Checks each field against its pattern. The pattern's meaning in words goes in the error."""
     for field, (pattern, meaning) in fields.items():
         wrong = table[field][~table[field].str.fullmatch(pattern)]
         if len(wrong):
@@ -140,8 +140,8 @@ def build_model(
 
 
 def adagrad(kind: type[keras.Optimizer] = tf_ops.optimizers.Adagrad) -> keras.Optimizer:
-    # Adagrad takes a step in proportion to how rare an id is. Its usual start, 0.1, is far above
-    # the squared gradient of a mean loss, and would hide that.
+    # Adagrad takes larger steps for rarer ids. Its usual initial accumulator, 0.1, is far above the
+    # squared gradient of a mean loss, and would make all steps alike.
     return kind(0.1, initial_accumulator_value=1e-5)
 
 

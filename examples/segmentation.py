@@ -20,7 +20,7 @@ Sentences = list[list[str]]
 
 B, M, E, S = range(4)
 BINS = 2**17
-# Steps added past the convolutions' reach, so that no result depends on the rest of its batch.
+# Each row is padded past the convolutions' reach, so no result depends on the rest of its batch.
 PADDING = 5
 
 

@@ -6,9 +6,9 @@ _FAMILIES = (bags, unique, crosses, tokenizing, sequences)
 
 SUITES = {
     "main": {name: work for family in _FAMILIES for name, work in family.WORKLOADS.items()},
-    # Odd sizes and shapes around those, in search of cliffs.
+    # The sweep tries odd sizes and shapes, to find where the speed drops suddenly.
     "sweep": {name: work for family in _FAMILIES for name, work in family.SWEEP.items()},
-    # A batch of one for each op.
+    # The small suite calls each op on a batch of one.
     "small": {name: work for family in _FAMILIES for name, work in family.SMALL.items()},
     "models": models.WORKLOADS,
 }

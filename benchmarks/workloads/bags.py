@@ -27,13 +27,13 @@ def bag(
     bags, length = shape
     ids = rng.integers(rows, size=(BATCHES, *shape)) if uniform else skewed(rng, rows, shape)
     constant = random_table(rows, dim)
-    # A variable each: stock lookups switch theirs to copy-on-read.
+    # Each side has its own variable, because stock lookups switch theirs to copy-on-read.
     ours, theirs = tf.Variable(constant + 0), tf.Variable(constant + 0)
     dense = [(tf.constant(batch),) for batch in ids]
     sparse = [(tf.RaggedTensor.from_tensor(batch).to_sparse(),) for batch in ids]
     segments = tf.repeat(tf.range(bags), length)
 
-    close = {"tolerance": 1e-4 * max(1, length / 32)}  # Rounding grows with the sum.
+    close = {"tolerance": 1e-4 * max(1, length / 32)}  # Longer sums round more.
     yield graph(OURS, "embedding_bag", lambda x: tf_ops.embedding_bag(ours, x), dense, **close)
     yield graph(
         STOCK, "gather, reduce_sum", lambda x: tf.reduce_sum(tf.gather(theirs, x), 1), dense
@@ -135,7 +135,7 @@ def train(
 
     flat = [(torch.from_numpy(batch.ravel()),) for batch in ids]
     yield Contender("FBGEMM", "batched tables, EXACT_ADAGRAD", fused_step, flat)
-    # Every use of a row, and then each distinct row of the accumulator.
+    # A step touches a table row for each id, and an accumulator row for each distinct id.
     touched = [np.append(batch, rows + np.unique(batch)) for batch in ids]
     yield from limits.row_reads(2 * rows, 4 * dim, touched)
 
@@ -228,7 +228,7 @@ def grown(rows: int) -> Workload:
 
     def workload(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
         ours = next(train(rng, False, rows, keys=100_000))
-        for _ in range(rows // 50_000):  # The larger a table, the later it reaches its huge pages.
+        for _ in range(rows // 50_000):  # A larger table takes longer to get its huge pages.
             ours.results()
         yield ours
 

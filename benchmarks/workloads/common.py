@@ -11,15 +11,15 @@ from benchmarks.timing import Contender
 STOCK = "TensorFlow"
 BATCHES = 4
 
-# Takes a random generator, and whether to go beyond stock TensorFlow. Yields our contender, then
-# TensorFlow's, then those of other libraries.
+# A workload takes a random generator, and whether libraries other than TensorFlow compete. It
+# yields our contender, then TensorFlow's, then those of other libraries.
 Workload = Callable[[np.random.Generator, bool], Iterator[Contender]]
 
 
 def graph(
     library: str, way: str, function: Callable[..., Any], batches: Any, **options: Any
 ) -> Contender:
-    # As inside a model. Called directly, tf.function would bind every default of `function` anew.
+    # The lambda hides the defaults of `function`, which tf.function would bind on every call.
     traced = tf.function(lambda *arguments: function(*arguments))
     return Contender(library, way, traced, batches, **options)
 

@@ -10,7 +10,7 @@ from benchmarks import limits
 from benchmarks.timing import OURS, Contender, arrays
 from benchmarks.workloads.common import BATCHES, STOCK, Workload, graph
 
-# Draws the lengths of one column's rows.
+# Such a function draws the lengths of one column's rows.
 Lengths = Callable[[np.random.Generator, int], np.ndarray]
 
 

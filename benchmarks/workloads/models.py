@@ -89,7 +89,7 @@ def rank(rng: np.random.Generator, outside: bool, train: bool) -> Iterator[Conte
 
 def segment(rng: np.random.Generator, outside: bool, train: bool) -> Iterator[Contender]:
     data = segmentation.batches(segmentation.python_manual()).cache()
-    list(data)  # Fixes the order.
+    list(data)  # Filling the cache fixes the order of the batches.
     for (library, way), context in WAYS.items():
         keras.utils.set_random_seed(0)
         tagger, segmenter = segmentation.build_models()

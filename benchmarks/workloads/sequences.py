@@ -63,7 +63,7 @@ def torch_crf(transitions: np.ndarray, dtype: Any = None) -> Any:
 
 
 def steps_first(*arrays: np.ndarray) -> tuple[Any, ...]:
-    """In the order of axes that pytorch-crf computes in."""
+    """Puts the steps first, which is the order of axes that pytorch-crf computes in."""
     import torch
 
     return tuple(torch.from_numpy(array.swapaxes(0, 1).copy()) for array in arrays)
@@ -118,7 +118,7 @@ def crf(
 
         inputs = [steps_first(*batch) for batch in batches]
         yield Contender("pytorch-crf", "forward, backward", theirs, inputs, as_ours)
-        # Three products with the transitions: forward, backward, and for their own gradient.
+        # The transitions are multiplied three times: forward, backward, and for their gradient.
         cells = rows * steps * states
         yield limits.streaming(4 * cells + 9 * rows * steps, 4 * cells)
         yield limits.arithmetic(multiply_add=3 * cells * states)

@@ -10,7 +10,7 @@ from benchmarks import limits
 from benchmarks.timing import OURS, Contender, arrays
 from benchmarks.workloads.common import BATCHES, STOCK, Workload, graph, skewed
 
-# Makes one input of a given size.
+# Such a function makes one input of a given size.
 Values = Callable[[np.random.Generator, int], Any]
 
 
@@ -61,7 +61,7 @@ def unique(rng: np.random.Generator, outside: bool, kind: str) -> Iterator[Conte
 
 
 def zipf(rng: np.random.Generator, size: int) -> np.ndarray:
-    """Much like `skewed` over ten keys for each draw, and far quicker to make."""
+    """Approximates `skewed` with ten times as many keys as draws, and is far quicker."""
     return rng.uniform((10 * size) ** -0.05, 1, size) ** -20 // 1
 
 
@@ -90,7 +90,7 @@ def stock_unique_along(x: tf.Tensor, axis: int) -> Any:
 
 
 def stock_unique_per_row(x: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-    """For ids below 2**32: one `tf.unique` over keys that carry their row."""
+    """Runs one `tf.unique` over keys that hold both row and id. Ids must be below 2**32."""
     rows = tf.shape(x, tf.int64)[0]
     keys, _, counts = tf.unique_with_counts(tf.reshape(x + tf.range(rows)[:, None] * 2**32, [-1]))
     values = tf.RaggedTensor.from_value_rowids(keys % 2**32, keys // 2**32, rows, validate=False)
@@ -104,7 +104,7 @@ def beside_stock(
     stock: Callable[..., Any] = tf.unique,
 ) -> Workload:
     def workload(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
-        count = BATCHES if size <= 1_000_000 else 1  # A larger one does not stay in the cache.
+        count = BATCHES if size <= 1_000_000 else 1  # A larger input overflows the cache by itself.
         batches = [(tf.constant(values(rng, size)),) for _ in range(count)]
         yield graph(OURS, "unique", ours, batches)
         yield graph(STOCK, "unique", stock, batches)
