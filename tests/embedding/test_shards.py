@@ -297,7 +297,7 @@ def test_quantizing_saving_and_exporting_give_the_unsharded_results(mode, tmp_pa
     for folder in () if mode else (tmp_path / "exported", tmp_path / "plain"):
         # Older Keras exports each variable twice. The last shape is that of its Dense layer.
         shard, table, kernel = (copies_in_export(folder, x) for x in ([14, 8], [40, 8], [8, 1]))
-        assert (shard, table) == (kernel, 0)
+        assert (shard, table) == (kernel, 0) and kernel > 0
     served, plain = (tf.saved_model.load(tmp_path / name) for name in ("exported", "plain"))
     signature = plain.signatures["serving_default"]
     for call in (model, loaded, served.serve, lambda ids: signature(tf.constant(ids))["output_0"]):

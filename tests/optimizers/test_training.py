@@ -119,11 +119,15 @@ def test_no_step_reads_or_casts_the_whole_table(name, policy, options):
         assert not table_sized_ops(model, 977)
 
 
-def test_keras_own_optimizers_do_read_the_whole_table():
-    assert table_sized_ops(model_with(keras.optimizers.Adagrad(), rows=977), 977)
-    assert table_sized_ops(
-        model_with(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())), 1
-    )
+@pytest.mark.parametrize(
+    ("name", "is_wrapped", "reads_it"),
+    [("Adagrad", False, True), ("SGD", True, True), ("SGD", False, False)],
+)
+def test_keras_own_optimizers_do_read_the_whole_table(name, is_wrapped, reads_it):
+    """Plain SGD does not, which shows that the wrapper is the cause where it is wrapped."""
+    optimizer = getattr(keras.optimizers, name)()
+    optimizer = keras.optimizers.LossScaleOptimizer(optimizer) if is_wrapped else optimizer
+    assert bool(table_sized_ops(model_with(optimizer, rows=977), 977)) == reads_it
 
 
 @pytest.mark.parametrize(
