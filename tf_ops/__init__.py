@@ -4,18 +4,10 @@ Importing the package registers every op, gradient and Keras class, so saved mod
 """
 
 from tf_ops._runtime import _preflight  # noqa: F401  # isort: skip
-from tf_ops import (
-    _portable,  # noqa: F401  (registers the twins of the kernels)
-    addons,
-    crf,
-    layers,
-    metrics,
-    models,
-    optimizers,
-    tagging,
-)
+from tf_ops import _portable  # noqa: F401  # isort: skip  (registers the twins of the kernels)
+from tf_ops import addons, crf, layers, metrics, models, optimizers, tagging
 from tf_ops._build_facts import build_info
-from tf_ops._embedding._tables import QuantizedTable, quantize_table
+from tf_ops._embedding._quantized import QuantizedTable, quantize_table
 from tf_ops._export._saved_model import export
 from tf_ops._keras._functions import (
     cross,

@@ -1,16 +1,15 @@
 """The embedding ops and their gradients.
 
-With the ids fixed, pooling is bilinear in table and weights. Its two gradients (`table_gradient`,
-`dots`) are too, and the gradients of each of the three are the other two. So derivatives of any
-order need no more kernels.
+With the ids fixed, pooling is bilinear in the table and the weights. So are its gradient for the
+table (the op `Grad`) and its gradient for the weights (`Dots`). The gradients of each of these
+three ops are the other two, so derivatives of any order need no more kernels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._embedding import _vectorized
 from tf_ops._runtime import _internals
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments
@@ -23,102 +22,63 @@ def table_shape(table: tf.Tensor) -> tf.Tensor:
 
 
 class Bags(NamedTuple):
-    """The arguments that all embedding ops share."""
+    """The bags that a caller wants from a table, and how to pool them."""
 
     ids: tf.Tensor
     splits: list[tf.Tensor]
     padding_id: int | None
-    dtype: tf.DType
-
-    @classmethod
-    def of(cls, op: tf.Operation) -> "Bags":
-        splits = list(op.inputs[2 : 2 + len(op.get_attr("Tsplits"))])
-        padding_id = next(iter(op.get_attr("padding_id") or ()), None)
-        return cls(op.inputs[1], splits, padding_id, tf.as_dtype(op.get_attr("dtype")))
+    dtype: tf.DType  # Of the pooled rows.
+    weights: Sequence[tf.Tensor] = ()  # One tensor or none.
+    combiner: str = "sum"
+    name: str = "ids"  # What errors call the ids.
+    values_name: str = ""
 
     def _run(self, op: str, first: tf.Tensor, *inputs: Any, **attributes: Any) -> Any:
         if first.dtype == tf.resource:
             op = f"resource_{op}"
-            if "gradient" not in attributes:  # No input tells the table's type.
+            if "gradient" not in attributes:  # Then no input tells the op the table's type.
                 attributes["dtype"] = self.dtype
         padding = [] if self.padding_id is None else [self.padding_id]
         run = getattr(ops, f"tf_ops_{op}")
         return run(first, self.ids, self.splits, *inputs, padding_id=padding, **attributes)
 
-    def pool(
-        self, table: tf.Tensor, weights: list[tf.Tensor], combiner: str, **attributes: Any
-    ) -> tf.Tensor:
-        return self._run("embedding_bag", table, weights, combiner=combiner, **attributes)
+    def pool(self, table: tf.Tensor, name: str | None = None) -> tf.Tensor:
+        attributes = {"combiner": self.combiner, "values_name": self.values_name}
+        return self._run("embedding_bag", table, self.weights, name=name, **attributes)
 
-    def winners(self, table: tf.Tensor) -> tf.Tensor:
-        return self._run("embedding_bag_winners", table)
+    def winners(self, table: tf.Tensor) -> list[tf.Tensor]:
+        """For "max", one tensor with the position of each greatest value. Otherwise none."""
+        return [self._run("embedding_bag_winners", table)] if self.combiner == "max" else []
 
-    def table_gradient(
-        self, table: tf.Tensor, weights: list[tf.Tensor], combiner: str, gradient: tf.Tensor
-    ) -> tf.IndexedSlices:
-        winners = [self.winners(table)] if combiner == "max" else []
-        return self.transposed(gradient, table_shape(table), weights, combiner, winners)
+    def table_gradient(self, table: tf.Tensor, gradient: tf.Tensor) -> tf.IndexedSlices:
+        return self.transposed(gradient, table_shape(table), *self.winners(table))
 
-    def transposed(
-        self,
-        gradient: tf.Tensor,
-        shape: tf.Tensor,
-        weights: Sequence[tf.Tensor] = (),
-        combiner: str = "sum",
-        winners: Sequence[tf.Tensor] = (),
-    ) -> tf.IndexedSlices:
-        rows, values = self._run(
-            "embedding_bag_grad", gradient, weights, winners, shape, combiner=combiner
-        )
+    def transposed(self, gradient: tf.Tensor, shape: tf.Tensor, *winners: Any) -> tf.IndexedSlices:
+        inputs = gradient, self.weights, winners, shape
+        rows, values = self._run("embedding_bag_grad", *inputs, combiner=self.combiner)
         return tf.IndexedSlices(values, rows, shape)
-
-    def transposed_gradients(
-        self,
-        gradient: tf.Tensor,
-        weights_or_winners: list[tf.Tensor],
-        combiner: str,
-        rows: tf.Tensor,
-        cotangent: tf.Tensor,
-    ) -> tuple[tf.Tensor, tf.Tensor | None]:
-        """The gradients of `transposed`, which gave `rows`, for its gradient and its weights."""
-        # The cotangent is a table of just those rows. Renumber the ids for it.
-        table = tf.convert_to_tensor(cotangent)
-        slots = tf.searchsorted(rows, self.flat_ids(), out_type=tf.int64)
-        if combiner == "max":
-            # An empty bag has the winner -1, which picks an added row of zeros.
-            winners, dim = weights_or_winners[0], tf.shape(table, tf.int64)[1]
-            picked = tf.gather(tf.pad(slots + 1, [[1, 0]]), winners + 1) * dim + tf.range(dim)
-            return tf.gather(tf.reshape(tf.pad(table, [[1, 0], [0, 0]]), [-1]), picked), None
-        bags, weights = self.renumbered(slots), weights_or_winners
-        pooled = bags.pool(table, weights, combiner)
-        if not weights:
-            return pooled, None
-        return pooled, bags.weights_gradient(table, weights[0], combiner, gradient)
 
     def renumbered(self, flat_ids: tf.Tensor) -> "Bags":
         """The same bags, and the same padding, with other ids."""
         ids = tf.reshape(tf.where(self.flat_kept(), flat_ids, -1), tf.shape(self.ids))
         return self._replace(ids=ids, padding_id=-1)
 
-    def weights_gradient(
-        self, table: tf.Tensor, weights: tf.Tensor, combiner: str, gradient: tf.Tensor
-    ) -> tf.Tensor:
+    def weights_gradient(self, table: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
         out_type = _arguments.wide_type(self.dtype)
         dots = self._run("embedding_bag_dots", table, gradient=gradient, out_type=out_type)
-        if combiner == "sum":
+        if self.combiner == "sum":
             return dots
-        # The quotient rule, on one number for each id. In float64, as the kernel has its divisors.
-        kept, bag = self.flat_kept(), self._bag_of_each_id()
-        d, w = (tf.cast(tf.reshape(x, [-1]), tf.float64) for x in (dots, weights))
+        # This is the quotient rule, on one number for each id. Like the kernel's divisors, it is
+        # worked out in float64.
+        kept, bag, is_mean = self.flat_kept(), self._bag_of_each_id(), self.combiner == "mean"
+        d, w = (tf.cast(tf.reshape(x, [-1]), tf.float64) for x in (dots, *self.weights))
         w = tf.where(kept, w, 0)
-        total = tf.math.segment_sum(w if combiner == "mean" else w * w, bag)
+        total = tf.math.segment_sum(w if is_mean else w * w, bag)
         is_zero = tf.equal(total, 0)
         total = tf.where(is_zero, tf.ones_like(total), total)
-        scale = tf.where(
-            is_zero, tf.zeros_like(total), total ** (-1 if combiner == "mean" else -0.5)
-        )
+        scale = tf.where(is_zero, tf.zeros_like(total), total ** (-1 if is_mean else -0.5))
         shared = tf.gather(tf.math.segment_sum(w * d, bag) / total, bag)
-        result = (d - (shared if combiner == "mean" else w * shared)) * tf.gather(scale, bag)
+        result = (d - (shared if is_mean else w * shared)) * tf.gather(scale, bag)
         return tf.reshape(tf.cast(tf.where(kept, result, 0), dots.dtype), tf.shape(dots))
 
     def flat_ids(self) -> tf.Tensor:
@@ -135,42 +95,87 @@ class Bags(NamedTuple):
         return tf.range(tf.size(self.ids, tf.int64)) // length
 
 
-def _weighting(op: tf.Operation, bags: Bags) -> tuple[int, list[tf.Tensor], str]:
-    """The index at which an op's optional weights stand, the weights, and the combiner."""
-    index = 2 + len(bags.splits)
-    weights = list(op.inputs[index : index + len(op.get_attr("Tweights"))])
-    return index, weights, tf.compat.as_str(op.get_attr("combiner"))
+def bags_of(op: tf.Operation) -> Iterator[tuple[Bags, int]]:
+    """The bags of an op on one table or on many, each with the input index of its weights."""
+    get = op.get_attr
+    if "Grouped" in op.type:
+        keys = ("is_ragged", "dtypes", "is_padded", "padding_ids", "is_weighted", "combiners")
+        attributes = list(zip(*map(get, keys), strict=True))
+    else:
+        weighting = ((), "sum") if "Dots" in op.type else (get("Tweights"), get("combiner"))
+        padding = get("padding_id") or ()
+        attributes = [(bool(get("Tsplits")), get("dtype"), padding, sum(padding), *weighting)]
+    next_splits = 2 * len(attributes)
+    next_weights = next_splits + sum(ragged for ragged, *_ in attributes)
+    for i, (ragged, dtype, padded, padding_id, weighted, combiner) in enumerate(attributes):
+        ids, splits = op.inputs[len(attributes) + i], [op.inputs[next_splits]] if ragged else []
+        weights = [op.inputs[next_weights]] if weighted else []
+        bags = Bags(ids, splits, padding_id if padded else None, tf.as_dtype(dtype), weights)
+        yield bags._replace(combiner=tf.compat.as_str(combiner)), next_weights
+        next_splits += len(splits)
+        next_weights += len(weights)
 
 
 def _pool_gradients(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
-    bags, table, gradient = Bags.of(op), op.inputs[0], tf.convert_to_tensor(gradient)
-    index, weights, combiner = _weighting(op, bags)
+    (bags, weights_index), gradient = next(bags_of(op)), tf.convert_to_tensor(gradient)
     result: list[Any] = [None] * len(op.inputs)
     if _internals.needs_gradient(op, 0):
-        result[0] = bags.table_gradient(table, weights, combiner, gradient)
-    if weights and _internals.needs_gradient(op, index):
-        result[index] = bags.weights_gradient(table, weights[0], combiner, gradient)
+        result[0] = bags.table_gradient(op.inputs[0], gradient)
+    if bags.weights and _internals.needs_gradient(op, weights_index):
+        result[weights_index] = bags.weights_gradient(op.inputs[0], gradient)
     return result
 
 
 def _dots_gradients(op: tf.Operation, cotangent: tf.Tensor) -> list[Any]:
-    bags, table, weights = Bags.of(op), op.inputs[0], [tf.convert_to_tensor(cotangent)]
+    table, *others, gradient = op.inputs
+    bags = next(bags_of(op))[0]._replace(weights=[tf.convert_to_tensor(cotangent)])
+    return [bags.table_gradient(table, gradient), *(None for _ in others), bags.pool(table)]
+
+
+def _table_gradient_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:
     result: list[Any] = [None] * len(op.inputs)
-    result[0] = bags.table_gradient(table, weights, "sum", op.inputs[-1])
-    result[-1] = bags.pool(table, weights, "sum")
+    all_bags = list(bags_of(op))
+    last, index = all_bags[-1]
+    all_winners = iter(op.inputs[index + len(last.weights) :])  # They follow the weights.
+    for i, (bags, weights_index) in enumerate(all_bags):
+        winners = next(all_winners) if bags.combiner == "max" else None
+        if (cotangent := cotangents[len(all_bags) + i]) is None:
+            continue
+        # The cotangent is a table of just the rows that the op gave. Renumber the ids for it.
+        table = tf.convert_to_tensor(cotangent)
+        slots = tf.searchsorted(op.outputs[i], bags.flat_ids(), out_type=tf.int64)
+        if winners is None:
+            bags = bags.renumbered(slots)
+            result[i] = bags.pool(table)
+        else:  # An empty bag has the winner -1, which picks an added row of zeros.
+            dim = tf.shape(table, tf.int64)[1]
+            picked = tf.gather(tf.pad(slots + 1, [[1, 0]]), winners + 1) * dim + tf.range(dim)
+            result[i] = tf.gather(tf.reshape(tf.pad(table, [[1, 0], [0, 0]]), [-1]), picked)
+        if bags.weights:
+            result[weights_index] = bags.weights_gradient(table, op.inputs[i])
     return result
 
 
-@tf.RegisterGradient("TfOpsEmbeddingBagGrad")
-def _table_gradient_gradients(op: tf.Operation, _: Any, cotangent: tf.Tensor) -> list[Any]:
-    bags = Bags.of(op)
-    index, weights, combiner = _weighting(op, bags)
-    extra = [op.inputs[index]] if combiner == "max" else weights
-    result: list[Any] = [None] * len(op.inputs)
-    result[0], result[index] = bags.transposed_gradients(
-        op.inputs[0], extra, combiner, op.outputs[0], cotangent
-    )
-    return result
+def _gradient_of_each_example(call: Any) -> list[Any]:
+    """Lets `tf.vectorized_map` take a table's gradient for each example.
+
+    TensorFlow runs an op that it cannot vectorize in a loop, and stacks the results. Those must be
+    of one size, so this loop pads each gradient with rows of zeros, to one row for each id.
+    """
+    dtypes = [x.dtype for x in call.outputs]
+    tables = len(dtypes) // 2
+
+    def run(example: tf.Tensor) -> list[tf.Tensor]:
+        inputs = [x[example] if is_stacked else x for x, is_stacked, _ in call.inputs]
+        op = example.graph.create_op(call.op_type, inputs, dtypes, attrs=call.op.node_def.attr)
+        sizes = [tf.size(ids) for ids in inputs[tables : 2 * tables]]
+        return [
+            tf.pad(x, [[0, size - tf.shape(x)[0]], [0, 0]][: x.shape.rank])
+            for x, size in zip(op.outputs, sizes * 2, strict=True)
+        ]
+
+    stacked = tf.map_fn(run, tf.range(call.pfor.loop_len_vector[0]), fn_output_signature=dtypes)
+    return [_internals.as_stacked(x) for x in stacked]
 
 
 for _prefix in ("TfOps", "TfOpsResource"):
@@ -179,4 +184,6 @@ for _prefix in ("TfOps", "TfOpsResource"):
     tf.no_gradient(f"{_prefix}EmbeddingBagWinners")
 for _suffix in ("", "Dots", "Winners"):
     _internals.register_read_only_op(f"TfOpsResourceEmbeddingBag{_suffix}")
-_vectorized.register("TfOpsEmbeddingBagGrad")
+for _op in ("TfOpsEmbeddingBagGrad", "TfOpsGroupedEmbeddingBagGrad"):
+    tf.RegisterGradient(_op)(_table_gradient_gradients)
+    _internals.register_vectorized(_op)(_gradient_of_each_example)

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tf_ops._embedding import _tables
+import keras
+import tensorflow as tf
+
 from tf_ops._embedding._embedding_ops import Bags
-from tf_ops._embedding._grouped_ops import Lookup, pool_group
-from tf_ops._embedding._shard_lookup import with_fetched_rows
+from tf_ops._embedding._grouped_ops import in_groups
+from tf_ops._embedding._quantized import QuantizedTable
+from tf_ops._embedding._tables import Table, WholeTable, table_of_floats
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
 
@@ -29,20 +32,28 @@ def embedding_bag(
     [[6.0, 8.0], [3.0, 4.0], [0.0, 0.0]]
 
     Args:
-        params: `[rows, dim]` tensor or variable of any float type, or a `QuantizedTable`. A
-            variable is read in place.
-        ids: Integers `[..., length]`; dense, ragged or sparse.
-        weights: One for each id, in the same layout.
-        combiner: "sum"; "mean", which divides by the sum of the weights; "sqrtn", which divides by
-            the root of their summed squares; or "max", which takes no weights.
-        padding_id: An id, in the table or not, that counts in neither result nor gradient.
-        name: A name for the op.
+        params: Tensor, array or variable of any float type, or a `QuantizedTable`. The table,
+            `[rows, dim]`. A variable is read in place.
+        ids: Integers; dense, ragged or sparse. The rows of each bag, `[..., length]`.
+        weights: Numbers in the layout of `ids`. One factor for each id. Defaults to None.
+        combiner: String. "sum"; "mean", which divides by the sum of the weights; "sqrtn", which
+            divides by the root of their summed squares; or "max", which takes no weights.
+            Defaults to "sum".
+        padding_id: Integer. An id, in the table or not, that counts in neither result nor
+            gradient. Defaults to None.
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        `[..., dim]`, of the table's type. An empty bag, or a divisor of zero, gives zeros.
+        `[..., dim]`, of the table's type, or float32 for a quantized table. An empty bag, or a
+        divisor of zero, gives zeros.
+
+    Raises:
+        TypeError: If an argument has the wrong type, such as float ids or an integer table.
+        ValueError: If a shape does not fit, `combiner` is unknown, or "max" is given weights.
+        tf.errors.InvalidArgumentError: If an id is not in the table, or the rows of `weights` are
+            not those of `ids`.
     """
-    table = _tables.view("params", params)
-    return pool([Request(table, ids, weights, combiner, padding_id)], name)[0]
+    return pool([Request(*_table("params", params), ids, weights, combiner, padding_id)], name)[0]
 
 
 def grouped_embedding_bag(
@@ -62,15 +73,25 @@ def grouped_embedding_bag(
     [[[2.0]], [[1.0, 2.0]]]
 
     Args:
-        tables: Of any widths and types, quantized too. One may appear several times.
-        ids: For each table, in any layout.
-        weights: For each table, or None for those without.
-        combiner: One for all tables, or a list.
-        padding_id: Likewise.
-        name: A name for the op.
+        tables: List. Tables as `embedding_bag` takes them, of any widths and types. One may appear
+            several times.
+        ids: List. For each table its ids, `[..., length]`; dense, ragged or sparse.
+        weights: List. For each table, numbers in the layout of its ids, or None. Defaults to None.
+        combiner: String, or a list with one for each table. "sum", "mean", "sqrtn" or "max", as in
+            `embedding_bag`. Defaults to "sum".
+        padding_id: Integer, or a list with an integer or None for each table. An id that counts in
+            neither result nor gradient. Defaults to None.
+        name: String. A name for the op. Defaults to None.
 
     Returns:
-        A list with the result for each table.
+        A list with the pooled rows of each table, `[..., dim]`.
+
+    Raises:
+        TypeError: If `tables`, `ids` or `weights` is not a list, or an entry has the wrong type.
+        ValueError: If a list has not one entry for each table, or an entry has the wrong shape or
+            is an unknown combiner.
+        tf.errors.InvalidArgumentError: If an id is not in its table, or the rows of some weights
+            are not those of their ids.
     """
     if not isinstance(tables, list | tuple):
         raise TypeError(f"tables must be a list, but is a {type(tables).__name__}")
@@ -84,50 +105,63 @@ def grouped_embedding_bag(
             raise ValueError(f"{argument} has {len(value)} entries, for {len(tables)} tables")
         return value
 
-    # One view for each table, so that the gradient can tell which lookups share it.
-    views = {}
+    # A table that is listed twice is converted once, so that its gradient has each row once.
+    converted = {}
     for i, table in enumerate(tables):
-        if id(table) not in views:
-            views[id(table)] = _tables.view(f"tables[{i}]", table)
-    requests = map(
-        Request,
-        [views[id(table)] for table in tables],
+        if id(table) not in converted:
+            converted[id(table)] = _table(f"tables[{i}]", table)
+    arguments = zip(
+        tables,
         each("ids", ids, False),
         each("weights", weights, weights is None),
         each("combiner", combiner, True),
         each("padding_id", padding_id, True),
         [f"[{i}]" for i in range(len(tables))],
+        strict=True,
     )
-    return pool(list(requests), name)
+    return pool([Request(*converted[id(table)], *rest) for table, *rest in arguments], name)
+
+
+def _table(name: str, params: Any) -> tuple[Table, tf.DType]:
+    """An argument as a table, and the type in which the caller expects its rows."""
+    if isinstance(params, QuantizedTable):
+        return WholeTable(params.data, params.bits, params.dim), tf.float32
+    table = table_of_floats(name, params)
+    # Under a mixed policy, a Keras variable claims to be of the compute type.
+    return table, tf.as_dtype(params.dtype) if isinstance(params, keras.Variable) else table.dtype
 
 
 class Request(NamedTuple):
-    """A table and the caller's arguments for it, not yet checked."""
+    """A table and the caller's arguments for it, which are not checked yet."""
 
-    table: _tables.Table
+    table: Table
+    result_type: tf.DType
     ids: TensorLike
     weights: TensorLike
     combiner: str
     padding_id: int | None
-    label: str = ""  # Follows the name of an argument in a message.
+    label: str = ""  # Messages put this after the name of an argument, as in `ids[2]`.
 
 
 def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
+    """The pooled rows for each request, in the layout of its ids."""
     checked = list(map(_check, requests))
-    pooled = pool_group(with_fetched_rows([lookup for lookup, _ in checked]), name)
+    asked = [(x.table, bags) for x, (bags, _) in zip(requests, checked, strict=True)]
+    lookups = in_groups([x.table.find_rows for x in requests], asked, lambda f, own: f(own))
+    pooled = in_groups([x.table.pool for x in requests], lookups, lambda f, own: f(own, name))
     results = []
-    for request, (lookup, ids), rows in zip(requests, checked, pooled, strict=True):
-        rows = _arguments.cast(rows, request.table.result_type)
-        if lookup.bags.splits:
+    for request, (bags, ids), rows in zip(requests, checked, pooled, strict=True):
+        rows = _arguments.cast(rows, request.result_type)
+        if bags.splits:
             results.append(_inputs.arrange(rows, ids, ids.shape.rank - 1))
         else:
             results.append(_arguments.with_flat_values(ids, rows))
     return results
 
 
-def _check(request: Request) -> tuple[Lookup, TensorLike]:
-    """What the op takes, and the ids as a tensor."""
-    table, ids, weights, combiner, padding_id, label = request
+def _check(request: Request) -> tuple[Bags, TensorLike]:
+    """A request's arguments as bags, and its ids as a tensor."""
+    table, _, ids, weights, combiner, padding_id, label = request
     ids_name = f"ids{label}"
     _arguments.choice(f"combiner{label}", combiner, COMBINERS)
     if padding_id is not None:
@@ -142,6 +176,5 @@ def _check(request: Request) -> tuple[Lookup, TensorLike]:
         weights = _arguments.floats(f"weights{label}", weights, _arguments.wide_type(table.dtype))
         ids, values = _inputs.aligned(f"weights{label}", weights, ids_name, ids)
         flat_weights = [values]
-    rows = _inputs.rows(ids_name, ids)
-    bags = Bags(rows.values, rows.splits, padding_id, table.dtype)
-    return Lookup(table, bags, flat_weights, combiner, ids_name, _inputs.values_name(ids)), ids
+    bags = Bags(*_inputs.rows(ids_name, ids), padding_id, table.dtype, flat_weights, combiner)
+    return bags._replace(name=ids_name, values_name=_inputs.values_name(ids)), ids

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 _BLOCK_VALUES = 2**23
-_SEED_STEP = 1_000_003  # Keeps apart the blocks of tables with neighbouring seeds.
+_SEED_STEP = 1_000_003  # A step of 1 would give tables with neighbouring seeds the same blocks.
 
 
 def shard_initializer(
@@ -29,12 +29,12 @@ def shard_initializer(
         )
 
     def initialize(shape: Any, dtype: Any = None) -> tf.Tensor:
-        # Joining the blocks would take twice the memory. These two ops fill one buffer.
+        # Joining the blocks would take twice the memory, so `InplaceUpdate` fills one buffer.
         shard, end = tf.raw_ops.Empty(shape=shape, dtype=dtype), first_row + shape[0]
         for number in range(first_row // block_rows, (end - 1) // block_rows + 1):
             block = range(rows)[number * block_rows : (number + 1) * block_rows]
-            values = _for_block(initializer, table_shape, block, number)((len(block), dim), dtype)
-            values = tf.cast(values, dtype)
+            draw = _for_block(initializer, table_shape, block, number)
+            values = tf.cast(draw((len(block), dim), dtype=dtype), dtype)
             if values.shape != (len(block), dim):
                 raise ValueError(
                     f"embeddings_initializer was asked for a block of shape {(len(block), dim)}, "
@@ -52,6 +52,7 @@ def shard_initializer(
 
 
 def _for_block(initializer: Any, table_shape: tuple[int, int], block: range, number: int) -> Any:
+    """A copy of a table's initializer that gives the rows in `block`."""
     (rows, dim), result = table_shape, copy.copy(initializer)
     if isinstance(getattr(result, "seed", None), int) and number:
         result.seed = (result.seed + number * _SEED_STEP) % 2**31
@@ -60,4 +61,4 @@ def _for_block(initializer: Any, table_shape: tuple[int, int], block: range, num
         result.scale *= ratios.get(result.mode, 1)
     if isinstance(result, keras.initializers.Constant) and np.shape(result.value)[:-1] == (rows,):
         result.value = result.value[block.start : block.stop]
-    return lambda shape, dtype: result(shape, dtype=dtype)
+    return result

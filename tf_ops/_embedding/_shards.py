@@ -4,7 +4,9 @@ A checkpoint sees one array, written and read in slices where the shards live. S
 their number.
 """
 
+import bisect
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,26 +23,27 @@ def even_bounds(rows: int, count: int) -> tuple[int, ...]:
 
 
 class Shards(_internals.Trackable):
-    """The variables of a table, or of one of its optimizer's slots."""
+    """The variables of a table, or of one of its optimizer's slots, as one array in checkpoints."""
 
-    def __init__(self, bounds: Sequence[int]) -> None:
+    def __init__(self, bounds: Sequence[int], variables: Sequence[keras.Variable] = ()) -> None:
+        _internals.check_hooks(_internals.Trackable, _internals.HOOKS)
         self.bounds = tuple(bounds)
-        self._by_index: dict[int, keras.Variable] = {}
-
-    @property
-    def variables(self) -> list[keras.Variable]:
-        return [self._by_index[index] for index in sorted(self._by_index)]
+        self.variables: list[keras.Variable] = []
+        self.positions: dict[int, int] = {}  # By the id of each variable.
+        for position, variable in enumerate(variables):
+            self.put(position, variable)
 
     @property
     def is_complete(self) -> bool:
-        return len(self._by_index) == len(self.bounds) - 1
+        return len(self.variables) == len(self.bounds) - 1
 
-    def put(self, index: int, variable: keras.Variable) -> None:
-        self._by_index[index] = variable
-        variable._tf_ops_place = Place(self, index)
+    def put(self, position: int, variable: keras.Variable) -> None:
+        self.positions[id(variable)] = position
+        bisect.insort(self.variables, variable, key=lambda x: self.positions[id(x)])
+        _ARRAYS[id(variable)] = self
 
     def _gather_saveables_for_checkpoint(self) -> dict[str, Callable[..., Any]]:
-        return {"VARIABLE_VALUE": lambda name: [_Slice(v, name) for v in self.variables]}
+        return {"VARIABLE_VALUE": lambda name: [_Slice(self, v, name) for v in self.variables]}
 
 
 class Place(NamedTuple):
@@ -48,26 +51,31 @@ class Place(NamedTuple):
     position: int
 
 
+# An array keeps its variables alive, so none of these ids can be reused while it is listed.
+_ARRAYS: weakref.WeakValueDictionary[int, Shards] = weakref.WeakValueDictionary()
+
+
 def place_of(variable: Any) -> Place | None:
-    return getattr(variable, "_tf_ops_place", None)
+    """Where `variable` stands in a sharded array, or None if it is no shard."""
+    shards = _ARRAYS.get(id(variable))
+    return None if shards is None else Place(shards, shards.positions[id(variable)])
 
 
 class _Slice(_internals.SaveableObject):
-    def __init__(self, shard: Any, name: str) -> None:
-        shards, index = shard._tf_ops_place
+    def __init__(self, shards: Shards, shard: keras.Variable, name: str) -> None:
         self._variable = _internals.stored_value(shard)
         primary = tf.distribute.get_strategy().experimental_local_results(self._variable)[0]
-        # TensorFlow can cut stored slices anew in every type but this one.
+        # TensorFlow cannot read float16 slices with other bounds than they were written with.
         dtype = tf.int16 if primary.dtype == tf.float16 else primary.dtype
 
         def read() -> tf.Tensor:
             with tf.device(primary.device):
-                return _as_type(primary.read_value_no_copy(), dtype)
+                return tf.bitcast(primary.read_value_no_copy(), dtype)
 
         rest = list(shard.shape[1:])
         where = tf.Variable.SaveSliceInfo(
             full_shape=[shards.bounds[-1], *rest],
-            var_offset=[shards.bounds[index], *(0 for _ in rest)],
+            var_offset=[shards.bounds[shards.positions[id(shard)]], *(0 for _ in rest)],
             var_shape=list(shard.shape),
         )
         spec = _internals.SaveSpec(read, where.spec, name, dtype, primary.device)
@@ -75,39 +83,27 @@ class _Slice(_internals.SaveableObject):
 
     def restore(self, restored_tensors: Sequence[tf.Tensor], restored_shapes: Any) -> Any:
         with tf.device(self.device):
-            value = _as_type(restored_tensors[0], self._variable.dtype)
+            value = tf.bitcast(restored_tensors[0], self._variable.dtype)
             return self._variable.assign(value, read_value=False)
 
 
-def _as_type(x: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    return x if x.dtype == dtype else tf.bitcast(x, dtype)
+def restore_float16(target: Any, types: Callable[[], Any], read: Callable[[], Any]) -> bool:
+    """Restores float16 shards from a whole array, or a whole table from float16 shards.
 
-
-def _float16_stored_otherwise(position: Any) -> list[keras.Variable]:
-    """The variables being restored, if only they or only the stored ones are float16 shards."""
-    target, attributes = position.trackable, position.object_proto.attributes
+    The two have other stored types, because float16 shards are stored as int16.
+    """
     if isinstance(target, Shards):
         variables, other_type = target.variables, tf.float16
     elif isinstance(target, keras.Variable) and "embeddings" in target.name:
         variables, other_type = [target], tf.int16
     else:
-        return []
-    stored = [position.checkpoint.dtype_map.get(x.checkpoint_key) for x in attributes]
-    return variables if stored == [other_type] and variables[0].dtype == "float16" else []
-
-
-def _restore_float16_whole(position: Any) -> bool:
-    """A `_Slice` must name its stored type before it is told which checkpoint it is to read."""
-    variables = tf.executing_eagerly() and _float16_stored_otherwise(position)
-    if not variables:
         return False
-    (table,) = position.value_tensors().values()  # One side has no shards, so it fits in memory.
+    if variables[0].dtype != "float16" or not tf.executing_eagerly() or types() != [other_type]:
+        return False
+    (table,) = read().values()  # One side has no shards, so the table fits in memory.
     bounds = list(itertools.accumulate((x.shape[0] for x in variables), initial=0))
     if table.shape != (shape := (bounds[-1], *variables[0].shape[1:])):
         raise ValueError(f"{variables[0].path} is {shape} in all, but {table.shape} was stored")
     for variable, (start, end) in zip(variables, itertools.pairwise(bounds), strict=True):
-        variable.assign(_as_type(table[start:end], tf.float16))
+        variable.assign(tf.bitcast(table[start:end], tf.float16))
     return True
-
-
-_internals.offer_each_restored_object_to(_restore_float16_whole)

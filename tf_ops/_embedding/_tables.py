@@ -1,163 +1,150 @@
-"""What the ops take as a table: a tensor, a variable read in place, or quantized rows."""
+"""The one interface to embedding tables, and the simplest table that has it."""
 
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import keras
 import tensorflow as tf
 
+from tf_ops._embedding._embedding_ops import Bags
+from tf_ops._embedding._grouped_ops import Lookup, Matrix, pool_group
 from tf_ops._runtime import _internals
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments
-from tf_ops._tensors._arguments import TensorLike
 
 _FLOAT_TYPES = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
-_BITS = (8, 4)
 
-tf.no_gradient("TfOpsQuantizeTable")
-_internals.register_read_only_op("TfOpsQuantizeTable")
-
-
-def row_bytes(dim: int, bits: int) -> int:
-    """The size of a quantized row: its codes, and a float32 scale and offset."""
-    return (dim * bits + 7) // 8 + 8
+tf.no_gradient("TfOpsSumRows")
+tf.no_gradient("TfOpsUpdateRows")
 
 
-def _bits(bits: Any) -> int:
-    if _arguments.integer("bits", bits) not in _BITS:
-        raise ValueError(f"bits = {bits} is not 8 or 4")
-    return int(bits)
+class Rule(NamedTuple):
+    """An optimizer's arithmetic. cc/lib/embedding/update.h lists what each name takes."""
+
+    name: str
+    slots: Sequence[keras.Variable] = ()
+    settings: Sequence[Any] = ()
 
 
-class QuantizedTable(_internals.CompositeTensor, _internals.AutoTrackable):
-    """A table of 8 or 4 bits a value, as `quantize_table` gives it.
+class Update(NamedTuple):
+    """One step on one variable."""
 
-    It can be an argument or a result of a `tf.function`. As an attribute of a `tf.Module` or in a
-    `tf.train.Checkpoint`, it is saved if `data` is a variable.
+    variable: tf.Variable  # Under a mirrored strategy, one replica's copy.
+    gradient: tf.IndexedSlices  # It has each row once.
+    rule: Rule
+    learning_rate: Any
+    weight_decay: Any
+    steps_before: Any
+    seed: int  # For the random rounding of half types.
 
-    Args:
-        data: The packed rows, a uint8 matrix or a variable of one.
-        dim: The width of the rows that they stand for.
-        bits: 8 or 4.
+
+def _doubles(value: Any) -> tf.Tensor:
+    if isinstance(value, list | tuple):
+        items = [_doubles(x) if tf.is_tensor(x) else x for x in value]
+        return tf.convert_to_tensor(items, tf.float64)
+    return tf.cast(value, tf.float64) if tf.is_tensor(value) else tf.constant(value, tf.float64)
+
+
+class Table(Protocol):
+    """What functions, layers and optimizers may ask of a table, however it keeps its rows.
+
+    The three operations are static and take lists, because one op on many tables is much faster
+    than an op on each. A caller hands all tables that have the same function to one call of it.
+    So whole, quantized and sharded tables, which all inherit `pool`, are pooled by one op.
+
+    Attributes:
+        variables: What holds the rows, in their order. A function may have been given a tensor.
+        dtype: The type of the pooled rows.
+        bits: The size of a code if the rows are quantized, or else 0.
     """
 
-    def __init__(self, data: TensorLike, dim: int, bits: int = 8) -> None:
-        self._dim, self._bits = _arguments.integer("dim", dim, least=1), _bits(bits)
-        if not isinstance(data, tf.Variable | keras.Variable):
-            data = _arguments.dense("data", _arguments.tensor("data", data))
-        if tf.as_dtype(data.dtype) != tf.uint8:
-            raise TypeError(f"data must be uint8, but is {tf.as_dtype(data.dtype).name}")
-        _arguments.check_shape("data", data, [None, row_bytes(self._dim, self._bits)])
-        self.data = data
+    variables: Sequence[Any]
+    dtype: tf.DType
+    bits: int
 
-    @property
-    def dim(self) -> int:
-        return self._dim
+    @staticmethod
+    def find_rows(asked: list[tuple[Any, Bags]]) -> list[Lookup]:
+        """Turns ids into rows.
 
-    @property
-    def bits(self) -> int:
-        return self._bits
+        For each table and its bags, gives a matrix that holds the rows in question, and the bags
+        with ids that index this matrix. All bags on one table get the same matrix, so that its
+        gradient has each row once.
+        """
 
-    @property
-    def shape(self) -> tf.TensorShape:
-        """`[rows, dim]`"""
-        return tf.TensorShape([self.data.shape.with_rank(2)[0], self.dim])
+    @staticmethod
+    def pool(lookups: list[Lookup], name: str | None = None) -> list[tf.Tensor]:
+        """Pools each lookup that `find_rows` gave. Gradients reach `variables` as sparse rows."""
+        return pool_group(lookups, name)
 
-    @property
-    def _type_spec(self) -> tf.TypeSpec:
-        return _QuantizedTableSpec(self.shape, self.bits)
-
-    def __repr__(self) -> str:
-        return f"<QuantizedTable shape={self.shape} bits={self.bits}>"
-
-
-# SavedModels store this name, and what `_serialize` gives.
-@_internals.register_type_spec("tf_ops.QuantizedTableSpec")
-class _QuantizedTableSpec(tf.TypeSpec):
-    value_type = QuantizedTable
-
-    def __init__(self, shape: tf.TensorShape, bits: int) -> None:
-        self._shape, self._bits = tf.TensorShape(shape), bits
-
-    def _serialize(self) -> tuple[tf.TensorShape, int]:
-        return self._shape, self._bits
-
-    @property
-    def _component_specs(self) -> tf.TensorSpec:
-        return tf.TensorSpec([self._shape[0], row_bytes(self._shape[1], self._bits)], tf.uint8)
-
-    def _to_components(self, table: QuantizedTable) -> tf.Tensor:
-        return tf.convert_to_tensor(table.data)
-
-    def _from_components(self, data: tf.Tensor) -> QuantizedTable:
-        return QuantizedTable(data, self._shape[1], self._bits)
+    @staticmethod
+    def update(updates: list[Update]) -> None:
+        """Takes an optimizer's step on some rows of `variables`, and on the same rows of slots."""
+        for variable, gradient, rule, rate, decay, steps_before, seed in updates:
+            rate = tf.convert_to_tensor(rate, dtype_hint=tf.float64)
+            with tf.device(variable.device):
+                ops.on(variable).tf_ops_update_rows(
+                    variable.handle,
+                    [_internals.stored_value(slot).handle for slot in rule.slots],
+                    gradient.indices,
+                    gradient.values,
+                    _doubles(rule.settings),
+                    _arguments.cast(rate, _arguments.wide_type(rate.dtype)),
+                    _doubles(decay),
+                    tf.convert_to_tensor(steps_before),
+                    rule=rule.name,
+                    seed=seed,
+                )
 
 
-class Table(NamedTuple):
-    """A table as the ops take it."""
+class WholeTable(Table):
+    """A table in one tensor or variable, of floats or of quantized rows."""
 
-    source: tf.Tensor  # The values, or the handle of their variable.
-    dtype: tf.DType  # In which the kernel gives its rows.
-    result_type: tf.DType  # In which the caller expects them.
-    bits: int = 0
-    dim: int = 0  # 0 unless it is quantized.
+    def __init__(self, values: Any, bits: int = 0, dim: int = 0) -> None:
+        self.variables, self.bits, self._dim = (values,), bits, dim if bits else 0
+        self.dtype = tf.float32 if bits else tf.as_dtype(values.dtype)
+
+    def matrix(self) -> Matrix:
+        """The rows for one call. A variable in host memory is read in place, by its handle."""
+        values = _internals.stored_value(self.variables[0])
+        handle = _internals.watched_handle(values)
+        source = _arguments.tensor("params", values) if handle is None else handle
+        return Matrix(source, self.bits, self._dim)
+
+    @staticmethod
+    def find_rows(asked: list[tuple["WholeTable", Bags]]) -> list[Lookup]:
+        matrices = {table: table.matrix() for table in dict(asked)}
+        return [(matrices[table], bags) for table, bags in asked]
 
 
-def view(name: str, params: Any) -> Table:
-    if isinstance(params, QuantizedTable):
-        source, _ = _source(name, params.data)
-        return Table(source, tf.float32, tf.float32, params.bits, params.dim)
-    source, stored = _source(name, params)
-    _arguments.check_rank(name, stored, 2)
-    if stored.dtype not in _FLOAT_TYPES:
+def table_of_floats(name: str, params: Any) -> WholeTable:
+    """Checks the argument `name`, which is a variable or anything that converts to a matrix."""
+    values = _internals.stored_value(params)
+    if not isinstance(values, tf.Variable):
+        values = _arguments.dense(name, _arguments.tensor(name, values, tf.float32))
+    _arguments.check_rank(name, values, 2)
+    if values.dtype not in _FLOAT_TYPES:
         raise TypeError(
-            f"{name} must be float16, bfloat16, float32 or float64, but is {stored.dtype.name}"
+            f"{name} must be float16, bfloat16, float32 or float64, but is {values.dtype.name}"
         )
-    # Under a mixed policy, a Keras variable claims the compute type.
-    claimed = tf.as_dtype(params.dtype) if isinstance(params, keras.Variable) else stored.dtype
-    return Table(source, stored.dtype, claimed)
+    return WholeTable(values)
 
 
-def _source(name: str, params: Any) -> tuple[tf.Tensor, Any]:
-    """A handle or a tensor, and something with the shape and type of its values."""
-    if isinstance(params, keras.Variable):
-        params = _internals.stored_value(params)
-    source = _internals.watched_handle(params)
-    if source is None:
-        source = params = _arguments.dense(name, _arguments.tensor(name, params, tf.float32))
-    return source, params
+# Keras gives an optimizer nothing but variables, so this leads from each back to its layer's table.
+# A table keeps its variables alive, so none of these ids can be reused while it is listed.
+_TABLES: weakref.WeakValueDictionary[int, Table] = weakref.WeakValueDictionary()
 
 
-def pack(params: TensorLike, bits: int, name: str | None = None) -> tuple[tf.Tensor, int]:
-    """The quantized rows of a table, and its width."""
-    if isinstance(params, QuantizedTable):
-        raise TypeError(f"params is already quantized: {params!r}")
-    if not isinstance(params, tf.Variable | keras.Variable):
-        params = _arguments.tensor("params", params, tf.float32)
-    table = view("params", params)
-    dim = params.shape.with_rank(2)[1]
-    if not dim:
-        raise ValueError(f"params must have a known width above 0, but has shape {params.shape}")
-    data = ops.tf_ops_quantize_table(table.source, dtype=table.dtype, bits=bits, name=name)
-    data.set_shape([None, row_bytes(dim, bits)])
-    return data, dim
+def register(table: Table) -> None:
+    _TABLES.update(dict.fromkeys(map(id, table.variables), table))
 
 
-def quantize_table(params: TensorLike, bits: int = 8, name: str | None = None) -> QuantizedTable:
-    """Packs each row of a table into integer codes, with a scale and an offset of its own.
+def table_of(variable: Any) -> Table:
+    """The registered table that `variable` is part of, or else the variable as a table."""
+    return _TABLES.get(id(variable)) or WholeTable(variable)
 
-    >>> table = tf_ops.quantize_table([[0.0, 1.2, 15.0], [-1.0, -1.0, -1.0]], bits=4)
-    >>> tf_ops.embedding_bag(table, [[0, 1]]).numpy().tolist()
-    [[-1.0, 0.0, 14.0]]
 
-    Args:
-        params: `[rows, dim]` tensor or variable of any float type, with no NaN or infinity.
-        bits: 8 or 4.
-        name: A name for the op.
-
-    Returns:
-        A table for `embedding_bag` and `grouped_embedding_bag`, which pool it into float32.
-    """
-    data, dim = pack(params, _bits(bits), name)
-    if tf.executing_eagerly():  # A variable is saved in checkpoints, not copied into graphs.
-        data = tf.Variable(data, trainable=False, name="quantized_table")
-    return QuantizedTable(data, dim, bits)
+def is_table(variable: Any) -> bool:
+    """Whether `variable` is part of a registered table, or is named like Keras' own tables."""
+    is_named = variable.name.removesuffix(":0").endswith("embeddings")
+    return id(variable) in _TABLES or (is_named and len(variable.shape) > 1)

@@ -5,16 +5,14 @@
 
 from tf_ops import _cross, _tokenize, _unique
 from tf_ops._embedding import _functions as _bags
-from tf_ops._embedding._tables import QuantizedTable
-from tf_ops._keras._symbolic import Composite, op_function
+from tf_ops._embedding._quantized import QuantizedTable
+from tf_ops._keras._symbolic import COMPOSITES, op_function
 from tf_ops._sequence import _crf, _decode, _tagging
 
-_QUANTIZED = Composite(QuantizedTable, tensors=("data",), constants=("dim", "bits"))
+COMPOSITES[QuantizedTable] = ["data"], ["dim", "bits"]
 
-embedding_bag = op_function(_bags.embedding_bag, compiles=True, composite=_QUANTIZED)
-grouped_embedding_bag = op_function(
-    _bags.grouped_embedding_bag, compiles=True, composite=_QUANTIZED
-)
+embedding_bag = op_function(_bags.embedding_bag, compiles=True)
+grouped_embedding_bag = op_function(_bags.grouped_embedding_bag, compiles=True)
 
 cross = op_function(_cross.cross)
 cross_hashed = op_function(_cross.cross_hashed)

@@ -5,7 +5,7 @@ import inspect
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import keras
 import numpy as np
@@ -16,23 +16,11 @@ from tf_ops._runtime import _internals, _library
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-
-class Composite(NamedTuple):
-    """A class of argument that holds tensors, with the attributes that its constructor takes."""
-
-    cls: type
-    tensors: tuple[str, ...]
-    constants: tuple[str, ...]
-
-
-class _Function(NamedTuple):
-    call: Callable[..., Any]
-    compiles: bool
-    composite: Composite | None
-
-
-# `.keras` files store the names of these functions and of the layer classes below.
-_FUNCTIONS: dict[str, _Function] = {}
+# Each function, and whether it compiles. `.keras` files store their names, and those of the layers.
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], bool]] = {}
+# Other classes of argument that hold tensors. Each has the names of its tensors and of its
+# constants, which are both attributes and arguments of its constructor.
+COMPOSITES: dict[type, tuple[list[str], list[str]]] = {}
 
 
 def type_spec(x: keras.KerasTensor) -> tf.TypeSpec:
@@ -85,10 +73,27 @@ class OpLayer(keras.layers.Layer):
         return super().__call__(*args, **kwargs)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        """Ends a Keras mask at this layer, whose results have other steps than its input.
+
+        Args:
+            inputs: The layer's input. Unused.
+            previous_mask: Boolean tensor. The input's mask. Unused. Defaults to None.
+
+        Returns:
+            None.
+        """
         return None
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
-        """Traces `call`. Keras' own inference loses the ragged and sparse flags."""
+        """Traces `call`, because Keras' own inference loses the ragged and sparse flags.
+
+        Args:
+            *args: The arguments of `call`, with `keras.KerasTensor`s for tensors.
+            **kwargs: The keyword arguments of `call`, in the same form.
+
+        Returns:
+            What `call` returns, with a `keras.KerasTensor` for each tensor.
+        """
         leaves = keras.tree.flatten((args, kwargs))
         specs = {i: type_spec(x) for i, x in enumerate(leaves) if isinstance(x, keras.KerasTensor)}
 
@@ -107,15 +112,14 @@ class FunctionCall(OpLayer):
 
     def __init__(self, function: str, constants: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = _FUNCTIONS[function].compiles
+        call, self.supports_jit = _FUNCTIONS[function]
         self._function_name = function
         # Inside a partial, Keras does not wrap the constants in its tracking containers.
-        self._function = functools.partial(_FUNCTIONS[function].call, **constants)
+        self._function = functools.partial(call, **constants)
 
     def call(self, arguments: dict[str, Any]) -> Any:
-        constants, composite = self._function.keywords, _FUNCTIONS[self._function_name].composite
-        joined = {name: _joined(x, constants.get(name), composite) for name, x in arguments.items()}
-        return self._function(**joined)
+        constants = self._function.keywords
+        return self._function(**{k: _joined(x, constants.get(k)) for k, x in arguments.items()})
 
     def get_config(self) -> dict[str, Any]:
         constants = keras.saving.serialize_keras_object(dict(self._function.keywords))
@@ -137,7 +141,7 @@ class VariableArgument(OpLayer):
         self.variable = variable
 
     def call(self, anchor: Any) -> Any:
-        # A functional model runs only the layers that descend from its inputs, hence `anchor`.
+        # `anchor` is unused, but a functional model runs only layers that descend from its inputs.
         return _internals.stored_value(self.variable)
 
     def compute_output_spec(self, anchor: Any) -> keras.KerasTensor:
@@ -201,41 +205,41 @@ def _storable(constant: Any) -> Any:
     return constant
 
 
-def _split(value: Any, anchor: keras.KerasTensor, composite: Composite | None) -> tuple[Any, Any]:
+def _split(value: Any, anchor: keras.KerasTensor) -> tuple[Any, Any]:
     """An argument as its symbolic part (None, a tensor or a dict) and its constant part."""
     if isinstance(value, keras.KerasTensor):
         return value, None
     if isinstance(value, keras.Variable | tf.Variable):
         return _variable_layer(value)(anchor), None
-    if composite and isinstance(value, composite.cls):
-        tensors = {
-            name: _variable_layer(getattr(value, name))(anchor) for name in composite.tensors
-        }
-        return tensors, {key: getattr(value, key) for key in composite.constants}
-    varying = (keras.KerasTensor, keras.Variable, tf.Variable, composite.cls if composite else ())
+    for cls, (tensors, others) in COMPOSITES.items():
+        if isinstance(value, cls):
+            held = {key: _variable_layer(getattr(value, key))(anchor) for key in tensors}
+            return held, {key: getattr(value, key) for key in others}
+    varying = (keras.KerasTensor, keras.Variable, tf.Variable, *COMPOSITES)
     if isinstance(value, list | tuple) and any(isinstance(x, varying) for x in value):
-        parts, constants = zip(*(_split(x, anchor, composite) for x in value), strict=True)
+        parts, constants = zip(*(_split(x, anchor) for x in value), strict=True)
         return {str(i): x for i, x in enumerate(parts) if x is not None}, list(constants)
     return None, _storable(value)
 
 
-def _joined(symbolic: Any, constant: Any, composite: Composite | None) -> Any:
+def _joined(symbolic: Any, constant: Any) -> Any:
     """Undoes `_split`."""
     if not isinstance(symbolic, dict):
         return constant if symbolic is None else symbolic
-    if composite and isinstance(constant, dict):
-        return composite.cls(**symbolic, **constant)
-    return [_joined(symbolic.get(str(i)), x, composite) for i, x in enumerate(constant)]
+    if isinstance(constant, dict):
+        (cls,) = (x for x, (tensors, _) in COMPOSITES.items() if set(tensors) == set(symbolic))
+        return cls(**symbolic, **constant)
+    return [_joined(symbolic.get(str(i)), x) for i, x in enumerate(constant)]
 
 
 def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
-    # "unique_1" could clash with the name of a layer, hence "_call".
+    # Without "_call", the name could be one that Keras gives to a layer of the same family.
     number = keras.backend.get_uid(f"{function}_call")
     layer_name = arguments.pop("name", None) or f"{function}_call_{number}"
     anchor = next(x for x in keras.tree.flatten(arguments) if isinstance(x, keras.KerasTensor))
     inputs, constants = {}, {}
     for name, value in arguments.items():
-        symbolic, constant = _split(value, anchor, _FUNCTIONS[function].composite)
+        symbolic, constant = _split(value, anchor)
         if symbolic is not None:
             inputs[name] = symbolic
         if symbolic is None or constant is not None:
@@ -244,17 +248,13 @@ def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
 
 
 def op_function(
-    function: Callable[_Parameters, _Result],
-    *,
-    compiles: bool = False,
-    composite: Composite | None = None,
+    function: Callable[_Parameters, _Result], *, compiles: bool = False
 ) -> Callable[_Parameters, _Result]:
     """Wraps a function so that it takes symbolic tensors, and so that AutoGraph leaves it alone.
 
     Args:
         function: A function of tensors. Saved models find it by its `__name__`.
         compiles: Whether its results, on dense input, have sizes that XLA can know.
-        composite: A class that its arguments may have, other than tensors, variables and lists.
     """
     signature = inspect.signature(function)
 
@@ -266,5 +266,5 @@ def op_function(
 
     wrapper.__module__ = "tf_ops._keras._functions"  # Pickle looks for the wrapper there.
     wrapped = tf.autograph.experimental.do_not_convert(wrapper)
-    _FUNCTIONS[function.__name__] = _Function(wrapped, compiles, composite)
+    _FUNCTIONS[function.__name__] = wrapped, compiles
     return wrapped

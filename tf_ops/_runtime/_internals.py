@@ -1,69 +1,164 @@
-"""Every use of private TensorFlow and Keras interfaces, each with its reason.
+"""Every private TensorFlow and Keras interface that the package uses, each with its reason.
 
-The exceptions override private steps: optimizers/ those of Keras' optimizer, and the code on shards
-those of checkpoints.
+A name that a release has dropped never breaks the import. The feature that needs it raises
+`Unavailable` when it is used, unless the package can do without.
 """
 
-from collections.abc import Callable, Hashable
+import functools
+import pkgutil
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common.stateless_scope import in_stateless_scope
-from tensorflow.python.checkpoint.restore import CheckpointPosition
-from tensorflow.python.eager.polymorphic_function import function_context
-from tensorflow.python.framework import auto_control_deps_utils, type_spec_registry
-from tensorflow.python.ops import resource_variable_ops
-from tensorflow.python.ops.parallel_for import pfor
-from tensorflow.python.training.saving import saveable_object
-
-# Otherwise tf.function takes an op on a handle for a write: it would order the reads of a table
-# one after another, and run them even where their result is unused.
-register_read_only_op = auto_control_deps_utils.register_read_only_resource_op
-
-# The shape of the variable behind a handle, as a constant where that is known.
-variable_shape = resource_variable_ops.variable_shape
 
 
+class Unavailable(RuntimeError):
+    """The installed TensorFlow or Keras lacks a name that a feature needs."""
+
+    def __str__(self) -> str:
+        return (
+            f"this feature of tf_ops relies on {self.args[0]}, which TensorFlow {tf.__version__} "
+            f"with Keras {keras.__version__} does not have; update tf_ops, or go back to an "
+            "earlier release of that library"
+        )
+
+
+def _get(owner: Any, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError as error:
+        raise Unavailable(f"{getattr(owner, '__name__', type(owner).__name__)}.{name}") from error
+
+
+def _find(path: str, otherwise: Any = None) -> Any:
+    """The object at `path`, or else `otherwise`, or else a class that raises when it is called."""
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise Unavailable(path)
+
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError):
+        return otherwise or type(path, (), {"__new__": refuse})
+
+
+def patch(cls: type, *replacements: Callable[..., Any]) -> None:
+    """Replaces methods of the same names, for the whole process. docs/keras.md lists each patch.
+
+    A replacement gets the stock method as its first argument, and then `self`.
+    """
+    for new, stock in [(new, _get(cls, new.__name__)) for new in replacements]:
+        setattr(cls, new.__name__, _calling(new, stock))
+
+
+def _calling(new: Callable[..., Any], stock: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.wraps(stock)(lambda *args, **kwargs: new(stock, *args, **kwargs))
+
+
+def check_hooks(base: type, names: tuple[str, ...]) -> None:
+    """Raises if `base` has renamed one of these methods, whose overrides would go uncalled."""
+    for name in names:
+        _get(base, name)
+
+
+# ---- Ops
+
+# Without this, tf.function takes an op on a handle for a write. It would order the reads of a
+# variable one after another, and run them even where their result is unused.
+register_read_only_op = _find(
+    "tensorflow.python.framework.auto_control_deps_utils:register_read_only_resource_op",
+    otherwise=lambda op_type: None,
+)
+# There is no public way to tell tf.vectorized_map what to do with an op.
+_PFOR = "tensorflow.python.ops.parallel_for.pfor"
+register_vectorized = _find(f"{_PFOR}:RegisterPFor", otherwise=lambda op_type: lambda rule: rule)
+as_stacked = _find(f"{_PFOR}:wrap")
 # tf.experimental.ExtensionType, the public way to these three, cannot hold a variable to be saved.
-CompositeTensor: Any = tf.__internal__.CompositeTensor
-AutoTrackable: Any = tf.__internal__.tracking.AutoTrackable
-register_type_spec = type_spec_registry.register
+# Subclasses define _type_spec, _serialize, _component_specs, _to_components and _from_components.
+CompositeTensor: Any = _find("tensorflow:__internal__.CompositeTensor")
+AutoTrackable: Any = _find("tensorflow:__internal__.tracking.AutoTrackable")
+register_type_spec = _find(
+    "tensorflow.python.framework.type_spec_registry:register", lambda name: lambda spec: spec
+)
 
-# No public interface saves several variables as the slices of one array.
-Trackable: Any = tf.__internal__.tracking.Trackable
-SaveableObject: Any = saveable_object.SaveableObject
-SaveSpec = saveable_object.SaveSpec
+
+def needs_gradient(op: tf.Operation, index: int) -> bool:
+    """Whether the tape wants the gradient of an input. Eagerly, nothing prunes unused work."""
+    return index not in (getattr(op, "skip_input_indices", None) or ())
+
+
+# ---- Traces
+
+# Nothing public tells whether ops are being traced for XLA.
+xla_context = _find("tensorflow:__internal__.get_enclosing_xla_context", otherwise=lambda: None)
+# tf.function has no public way to add to the key under which it keeps a trace.
+TraceCache = _find("tensorflow.core.function.polymorphism.function_cache:FunctionCache")
+
+
+def graphs_being_traced() -> Iterator[tf.Graph]:
+    """The graph of the function that is being traced, and then those of its callers."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None and graph.building_function:
+        yield graph
+        graph = _get(graph, "outer_graph")
+
+
+# ---- Variables
+
+_VARIABLES = "tensorflow.python.ops.resource_variable_ops"
+# A kernel reads a variable through its handle. Nothing public gives the shape or type behind a
+# handle, and the public ways to make the tape watch one copy the variable.
+variable_shape = _find(f"{_VARIABLES}:variable_shape")
+_handle_data = _find(f"{_VARIABLES}:get_eager_safe_handle_data")
+_watch = _find(f"{_VARIABLES}:variable_accessed")
+_HasOneHandle = _find(f"{_VARIABLES}:BaseResourceVariable")
+# Within such a scope, a Keras variable's value is not the one that backs it.
+_in_stateless_scope = _find("keras.src.backend.common.stateless_scope:in_stateless_scope")
+
+
+def variable_dtype(handle: tf.Tensor) -> tf.DType:
+    """The type of the variable behind a handle, which the stock ops that read it must be told."""
+    return tf.as_dtype(_handle_data(handle).shape_and_type[0].dtype)
 
 
 def _local_copy(variable: Any) -> Any:
-    """Of a mirrored variable, the running replica's own. Anything else stays as it is."""
+    """Of a mirrored variable, the running replica's own copy. Anything else stays as it is."""
     is_mirrored = isinstance(variable, tf.Variable) and hasattr(variable, "_primary")
-    return variable._get_on_device_or_primary() if is_mirrored else variable
+    return _get(variable, "_get_on_device_or_primary")() if is_mirrored else variable
 
 
 def is_on_host(variable: Any) -> bool:
     """Whether this is a variable in host memory."""
-    variable = _local_copy(variable)
-    return isinstance(variable, resource_variable_ops.BaseResourceVariable) and (
-        variable.device == "" or "CPU:" in variable.device
-    )
+    copy = _local_copy(variable)
+    return isinstance(copy, _HasOneHandle) and (copy.device == "" or "CPU:" in copy.device)
 
 
 def watched_handle(value: Any) -> tf.Tensor | None:
-    """The handle of a variable in host memory, or None for anything else."""
+    """The handle of a variable in host memory, which the tape now watches. Otherwise None."""
     if not is_on_host(value):
         return None
-    # The tape does not watch a bare handle, and the public ways to tell it copy the variable.
-    resource_variable_ops.variable_accessed(value)
+    _watch(value)
     return _local_copy(value).handle
 
 
-def stored_value(variable: keras.Variable) -> Any:
-    """What backs a Keras variable. Under a mixed policy, `.value` would cast the whole of it."""
-    if variable._value is None or in_stateless_scope():
-        return variable.value
-    return variable._value
+def stored_value(variable: Any) -> Any:
+    """The `tf.Variable` behind a Keras variable. Anything else stays as it is.
+
+    Under a mixed policy, the public `.value` would cast the whole variable.
+    """
+    if not isinstance(variable, keras.Variable):
+        return variable
+    value = _get(variable, "_value")
+    return variable.value if value is None or _in_stateless_scope() else value
+
+
+def is_within_reach_of_xla(variable: keras.Variable) -> bool:
+    """Where there is a GPU, XLA runs on it, and cannot read a variable that was put on the host."""
+    return not (tf.config.list_logical_devices("GPU") and is_on_host(_get(variable, "_value")))
+
+
+# ---- Layers and metrics
 
 
 def keras_mask(tensor: Any) -> Any:
@@ -81,85 +176,91 @@ def mark_higher_as_better(metric: keras.metrics.Metric) -> None:
     metric._direction = "up"
 
 
-def needs_gradient(op: tf.Operation, index: int) -> bool:
-    """Whether the tape wants the gradient of an input. Eagerly, nothing prunes unused work."""
-    return index not in (getattr(op, "skip_input_indices", None) or ())
-
-
-def replace_weight(layer: keras.Layer, old: keras.Variable, **arguments: Any) -> keras.Variable:
-    """`add_weight` in the place of `old`. A built layer is otherwise locked against both."""
-    layer._tracker.unlock()
-    try:
-        with layer._open_name_scope():
-            new = layer.add_weight(**arguments)
-        layer._untrack_variable(old)
-    finally:
-        layer._tracker.lock()
-    return new
-
-
 def mark_quantized(layer: keras.Layer) -> None:
-    """Otherwise setting a quantized policy, or `model.quantize`, would quantize it once more."""
+    """Without this, a quantized policy or `model.quantize` would quantize the layer once more."""
     layer._is_quantized = True
 
 
-def is_quantized(layer: keras.Layer) -> bool:
-    """Not the same as having a quantized policy: setting one is also a way to ask for it."""
-    return getattr(layer, "_is_quantized", False)  # Keras 3.12 sets it only on quantizing.
-
-
-def variable_dtype(handle: tf.Tensor) -> tf.DType:
-    """The type of the variable behind a handle, which the stock ops that read it must be told."""
-    held = resource_variable_ops.get_eager_safe_handle_data(handle).shape_and_type[0]
-    return tf.as_dtype(held.dtype)
-
-
-def is_compiling() -> bool:
-    """Whether ops are being traced for XLA. Nothing public tells."""
-    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
-
-
-def is_within_reach_of_xla(variable: keras.Variable) -> bool:
-    """Where there is a GPU, XLA runs on it, and cannot read a variable that was put on the host."""
-    return not (tf.config.list_logical_devices("GPU") and is_on_host(variable._value))
-
-
-def keep_traces_apart_by(mode: Callable[[], Hashable]) -> None:
-    """Adds `mode()` to the key of every `tf.function`'s traces, wherever it is not None.
-
-    Otherwise a function would hand the trace that it made for one caller to all the others, be they
-    plain, portable or compiled.
-    """
-    make_key = function_context.make_function_context
-
-    def make_key_with_mode(*args: Any, **kwargs: Any) -> Any:
-        key, now = make_key(*args, **kwargs), mode()
-        return key if now is None else key._replace(context=(key.context, now))
-
-    function_context.make_function_context = make_key_with_mode
-
-
-def offer_each_restored_object_to(restore: Callable[[Any], bool]) -> None:
-    """Calls `restore` with each object's place in a checkpoint. False leaves it to TensorFlow.
-
-    Nothing else lets an object see the stored type before it must name the one that it will read.
-    """
-    plan = CheckpointPosition.gather_ops_or_named_saveables
-
-    def plan_unless_restored(position: Any) -> Any:
-        return ([], {}, [], {}) if restore(position) else plan(position)
-
-    CheckpointPosition.gather_ops_or_named_saveables = plan_unless_restored
-
-
-# There is no public way to tell tf.vectorized_map what to do with an op.
-register_vectorized = pfor.RegisterPFor
-as_stacked = pfor.wrap
+def replace_weight(layer: keras.Layer, old: keras.Variable, **arguments: Any) -> keras.Variable:
+    """Adds a weight in the place of `old`. A built layer is otherwise locked against both steps."""
+    tracker, untrack = _get(layer, "_tracker"), _get(layer, "_untrack_variable")
+    tracker.unlock()
+    try:
+        with _get(layer, "_open_name_scope")():
+            new = layer.add_weight(**arguments)
+        untrack(old)
+    finally:
+        tracker.lock()
+    return new
 
 
 def store_each_variable_once(archive: keras.export.ExportArchive) -> None:
     """Keras 3.12 lists its own wrappers beside the variables within them, and so writes both."""
     for name in ("variables", "trainable_variables", "non_trainable_variables"):
-        listed = getattr(archive, name)
-        bare = [stored_value(x) if isinstance(x, keras.Variable) else x for x in listed]
-        setattr(archive._tf_trackable, name, bare)
+        setattr(_get(archive, "_tf_trackable"), name, [*map(stored_value, getattr(archive, name))])
+
+
+# ---- Optimizers
+
+# Keras sums over replicas, clips and decays before `update_step`, its one public hook. Each of
+# those steps would walk a whole table, so the package's optimizers override them.
+OPTIMIZER_STEPS = (
+    "_all_reduce_sum_gradients",
+    "_apply_weight_decay",
+    "_backend_update_step",
+    "_clip_gradients",
+)
+
+
+# Keras' own update rules read these members of an optimizer, and so must any other rule.
+trained_variables = functools.partial(_get, name="_trainable_variables")
+variable_indexer = functools.partial(_get, name="_get_variable_index")
+decay_predicate = functools.partial(_get, name="_use_weight_decay")
+step_counter = functools.partial(_get, name="_iterations")
+strategy_of = functools.partial(_get, name="_distribution_strategy")
+
+
+def slots(optimizer: keras.optimizers.Optimizer, index: int, *kinds: str) -> list[keras.Variable]:
+    """The state of the trained variable at `index`. Keras has a private list for each kind."""
+    return [_get(optimizer, f"_{kind}")[index] for kind in kinds]
+
+
+# ---- Checkpoints
+
+# No public interface saves several variables as the slices of one array, or renames a child.
+HOOKS = ("_gather_saveables_for_checkpoint", "_handle_deferred_dependencies", "_trackable_children")
+Trackable: Any = _find("tensorflow:__internal__.tracking.Trackable")
+SaveableObject: Any = _find("tensorflow.python.training.saving.saveable_object:SaveableObject")
+SaveSpec = _find("tensorflow.python.training.saving.saveable_object:SaveSpec")
+_Position = _find("tensorflow.python.checkpoint.restore:CheckpointPosition")
+
+
+@functools.cache
+def offer_restores_to(restore: Callable[[Any, Callable[[], Any], Callable[[], Any]], bool]) -> None:
+    """Offers each object that a checkpoint restores to `restore`. False leaves it to TensorFlow.
+
+    `restore` gets the object, a function that lists its stored types, and one that reads its stored
+    tensors. Nothing else lets an object see the stored type before it must name the one to read.
+    """
+
+    def gather_ops_or_named_saveables(stock: Callable[..., Any], self: Any) -> Any:
+        def types() -> list[tf.DType]:
+            known = _get(_get(self, "checkpoint"), "dtype_map")
+            return [known.get(x.checkpoint_key) for x in _get(self, "object_proto").attributes]
+
+        is_restored = restore(self.trackable, types, lambda: _get(self, "value_tensors")())
+        return ([], {}, [], {}) if is_restored else stock(self)
+
+    patch(_Position, gather_ops_or_named_saveables)
+
+
+def restore_waiting_children(parent: Any, is_ready: Callable[[Any], bool]) -> None:
+    """Restores the children that a checkpoint holds values for, and that did not exist until now.
+
+    TensorFlow does this unasked only for a child that is assigned to an attribute or to a list.
+    """
+    _get(parent, "_maybe_initialize_trackable")()
+    if _get(parent, "_deferred_dependencies"):
+        for name, child in parent._trackable_children().items():
+            if is_ready(child):
+                parent._handle_deferred_dependencies(name, child)

@@ -1,4 +1,4 @@
-"""Loads the op library, and chooses between its kernels and their stock-op counterparts."""
+"""Loads the op library, and chooses between each kernel and its twin in stock ops."""
 
 import contextlib
 import contextvars
@@ -9,17 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._runtime import _internals
+from tf_ops._runtime import _internals, _traces
 
-_PATH = Path(__file__).parents[1] / "_kernels.so"
-if not _PATH.exists():
-    raise ImportError(
-        f"tf_ops is not built in {_PATH.parent}. In a checkout, run `make build`; to use an "
-        "installed copy, start Python from another folder."
-    )
-
-_kernels = tf.load_op_library(str(_PATH))
-
+_kernels = tf.load_op_library(str(Path(__file__).parents[1] / "_kernels.so"))
 _TWINS: dict[str, Callable[..., Any]] = {}
 
 _asked_for_portable = contextvars.ContextVar("portable", default=False)
@@ -37,7 +29,11 @@ def portable() -> Iterator[None]:
     ...     graph = pool.get_concrete_function(tf.TensorSpec([None, None], tf.int64)).graph
     >>> any(op.type.startswith("TfOps") for op in graph.get_operations())
     False
+
+    Returns:
+        A context manager, which also serves as a decorator.
     """
+    _traces.keep_apart_by(_mode)
     token = _asked_for_portable.set(True)
     try:
         yield
@@ -45,19 +41,28 @@ def portable() -> Iterator[None]:
         _asked_for_portable.reset(token)
 
 
-def _implementation() -> str | None:
+def _mode() -> str | None:
     """None stands for the kernels. Stock ops check their input in another way under XLA."""
-    if _internals.is_compiling():
+    if not tf.executing_eagerly() and _internals.xla_context() is not None:
         return "compiled"
     return "portable" if _asked_for_portable.get() else None
 
 
-_internals.keep_traces_apart_by(_implementation)
+def _mode_in_use() -> str | None:
+    """`_mode`, for a caller whose ops depend on it. No other mode may reuse the caller's trace."""
+    if tf.executing_eagerly():
+        return "portable" if _asked_for_portable.get() else None
+    mode = _mode()
+    # The kernels work without the patch, as long as no other mode is used.
+    with contextlib.nullcontext() if mode else contextlib.suppress(_internals.Unavailable):
+        _traces.keep_apart_by(_mode)
+        _traces.mark()
+    return mode
 
 
 def is_compiling() -> bool:
     """Whether ops are being traced for XLA."""
-    return _implementation() == "compiled"
+    return _mode_in_use() == "compiled"
 
 
 def register_twin(name: str, twin: Callable[..., Any]) -> None:
@@ -66,10 +71,10 @@ def register_twin(name: str, twin: Callable[..., Any]) -> None:
 
 
 class _Ops:
-    """The ops by name. Only a kernel's gradient asks for one that has no stock counterpart."""
+    """The ops by name. Only a kernel's gradient asks for one that has no twin."""
 
     def __getattr__(self, name: str) -> Any:
-        if _implementation() and name in _TWINS:
+        if _mode_in_use() and name in _TWINS:
             return _TWINS[name]
         return getattr(_kernels, name)
 

@@ -102,7 +102,7 @@ def _check_keras() -> None:
     _check_backend(keras.backend.backend())
 
 
-if "keras" not in sys.modules:  # TensorFlow imports it, and fails if that backend is not installed.
+if "keras" not in sys.modules:  # Importing TensorFlow fails if Keras' backend is not installed.
     _check_backend(os.environ.get("KERAS_BACKEND") or "tensorflow")
 _check_tensorflow(_version_built_for())
 _check_keras()

@@ -1,3 +1,5 @@
+"""The layer that pools the rows of one table."""
+
 from typing import Any
 
 import keras
@@ -20,20 +22,32 @@ class EmbeddingBag(TableLayer):
     TensorShape([3, 8])
 
     Args:
-        input_dim: The number of rows in the table.
-        output_dim: The width of a row.
-        embeddings_initializer: As in `keras.layers.Embedding`.
-        embeddings_regularizer: Likewise. It reads the whole table at every step.
-        embeddings_constraint: Likewise.
-        mask_zero: Whether id 0 is padding.
-        combiner: As in `tf_ops.embedding_bag`.
-        padding_id: Likewise. Ids that a Keras mask hides are padding too.
-        num_shards: The number of variables that hold the table, each an equal range of its rows.
-            Under `ParameterServerStrategy` they spread over the servers.
+        input_dim: Integer. The number of rows in the table.
+        output_dim: Integer. The width of a row.
+        embeddings_initializer: Keras initializer, or the name of one. It gives the table's first
+            values. Defaults to "uniform".
+        embeddings_regularizer: Keras regularizer, or the name of one. It reads the whole table at
+            every step. Defaults to None.
+        embeddings_constraint: Keras constraint, or the name of one. It rewrites the whole table at
+            every step. Defaults to None.
+        mask_zero: Boolean. Whether id 0 is padding. Defaults to False.
+        combiner: String. "sum", "mean", "sqrtn" or "max", as in `tf_ops.embedding_bag`. Defaults
+            to "sum".
+        padding_id: Integer. An id, in the table or not, that counts in neither result nor
+            gradient. Ids that a Keras mask hides are padding too. Defaults to None.
+        num_shards: Integer. The number of variables that hold the table, each an equal range of
+            its rows. Under `ParameterServerStrategy` they spread over the servers. Defaults to 1.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name`, `dtype` and `trainable`.
 
     Call arguments:
-        ids: Dense, ragged or sparse.
-        weights: One for each id, in the same layout.
+        ids: Integers; dense, ragged or sparse. The rows of each bag, `[..., length]`.
+        weights: Numbers in the layout of `ids`. One factor for each id. Defaults to None.
+
+    Raises:
+        TypeError: If a size or `padding_id` is not an integer, or `mask_zero` is not a boolean.
+        ValueError: If a size is below 1, `combiner` is unknown, `mask_zero` contradicts
+            `padding_id`, there are more shards than rows, or a table with shards gets a constraint
+            or regularizer that works across rows.
     """
 
     def __init__(
@@ -50,15 +64,8 @@ class EmbeddingBag(TableLayer):
         num_shards: int = 1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            input_dim,
-            output_dim,
-            embeddings_initializer,
-            embeddings_regularizer,
-            embeddings_constraint,
-            num_shards,
-            **kwargs,
-        )
+        rules = embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        super().__init__(input_dim, output_dim, *rules, num_shards, **kwargs)
         self.mask_zero = _arguments.flag("mask_zero", mask_zero)
         self.combiner = _arguments.choice("combiner", combiner, COMBINERS)
         self.padding_id = (
@@ -72,6 +79,20 @@ class EmbeddingBag(TableLayer):
         return 0 if self.mask_zero else self.padding_id
 
     def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
+        """Pools the rows of each bag.
+
+        Args:
+            ids: Integers or whole floats; dense, ragged or sparse. The bags, `[..., length]`.
+            weights: Numbers in the layout of `ids`. One factor for each id. Defaults to None.
+
+        Returns:
+            `[..., output_dim]`, in the layer's compute type. An empty bag gives zeros.
+
+        Raises:
+            TypeError: If `ids` is a list of tensors, or of a type that cannot name every row.
+            ValueError: If `weights` has another shape than `ids`, or is given with "max".
+            tf.errors.InvalidArgumentError: If an id is not in the table, or is not whole.
+        """
         if isinstance(ids, list | tuple) and any(map(tf.is_tensor, ids)):
             raise TypeError("ids must be one tensor, but is a list; call layer(ids, weights)")
         return pool([self._request(ids, weights, self.compute_dtype)])[0]
@@ -86,8 +107,8 @@ class EmbeddingBag(TableLayer):
             ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
             values = tf.cast(_arguments.flat_values(ids), tf.int64)
             ids = _arguments.with_flat_values(ids, tf.where(kept, values, padding))
-        table = self._table_for_lookups(result_type)
-        return Request(table, ids, weights, self.combiner, padding, label)
+        dtype = tf.as_dtype(result_type)
+        return Request(self._table, dtype, ids, weights, self.combiner, padding, label)
 
     def _integer_ids(self, ids: TensorLike) -> TensorLike:
         """Takes whole floats too, because a keras.Input is float32 unless it says otherwise."""
@@ -102,7 +123,16 @@ class EmbeddingBag(TableLayer):
         return _arguments.whole_numbers("ids", ids)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        """For a sequence of bags, hides the steps whose bags are all padding."""
+        """For a sequence of bags, hides the steps whose bags are all padding.
+
+        Args:
+            inputs: Tensor. The ids.
+            previous_mask: Boolean tensor. The mask of the ids or of the bags. Defaults to None.
+
+        Returns:
+            A mask with one value for each bag, or None if no bag is to be hidden. Only dense ids
+            of rank 3 or more get a new mask.
+        """
         if isinstance(inputs, list | tuple):
             return None
         rank = len(inputs.shape)
@@ -121,9 +151,18 @@ class EmbeddingBag(TableLayer):
         return None if kept is None else keras.ops.any(kept, axis=-1)
 
     def compute_output_shape(self, ids_shape: Any) -> tuple[int | None, ...]:
+        """Works out the shape of the result.
+
+        Args:
+            ids_shape: Tuple. The shape of the ids.
+
+        Returns:
+            `ids_shape`, with `output_dim` as its last size.
+        """
         return (*ids_shape[:-1], self.output_dim)
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the layer's arguments, as a dict that `from_config` takes."""
         return {
             **super().get_config(),
             "mask_zero": self.mask_zero,

@@ -1,3 +1,5 @@
+"""The layer that pools the rows of many tables in one op."""
+
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -6,7 +8,6 @@ import keras
 
 from tf_ops._embedding._functions import pool
 from tf_ops._keras._symbolic import OpLayer
-from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
 from tf_ops.layers._embedding_bag import EmbeddingBag
@@ -25,15 +26,23 @@ class GroupedEmbeddingBag(OpLayer):
     TensorShape([2, 8])
 
     Args:
-        tables: For each table's name, the arguments of an `EmbeddingBag`.
-        features: For each feature's name, the name of its table.
+        tables: Dict. For each table's name, a dict of the arguments of an `EmbeddingBag`.
+        features: Dict. For each feature's name, the name of its table.
+        **kwargs: Arguments of `keras.layers.Layer`. The tables inherit `dtype` and `trainable`.
 
     Call arguments:
-        ids: A dict of any of the features, each dense, ragged or sparse.
-        weights: A dict for those of them that have weights.
+        ids: Dict. For any of the features, its ids `[..., length]`; dense, ragged or sparse.
+        weights: Dict. For some of those features, numbers in the layout of their ids. Defaults to
+            None.
 
     Returns:
-        A dict with the keys of `ids`, in this layer's compute type.
+        A dict with the pooled rows for each key of `ids`, in this layer's compute type.
+
+    Raises:
+        TypeError: If `tables` or `features` is not a dict with strings as keys, or an argument of
+            a table has the wrong type.
+        ValueError: If a feature names no table, or `EmbeddingBag` refuses a table's arguments, or
+            these include `activity_regularizer`.
     """
 
     def __init__(
@@ -70,17 +79,38 @@ class GroupedEmbeddingBag(OpLayer):
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)
-        if save_type == "checkpoint":  # Keras leaves lists of layers out of these.
+        if save_type == "checkpoint":  # Keras leaves a list of layers out of checkpoints.
             children |= {f"table_{name}": bag for name, bag in self.tables.items()}
         return children
 
     def build(self, ids_shape: Any = None) -> None:
+        """Makes every table. The first call of the layer does this.
+
+        Args:
+            ids_shape: Dict of shapes. Unused, because no table depends on it. Defaults to None.
+        """
         for bag in self._bags:
             bag.build()
 
     def call(
         self, ids: Mapping[str, TensorLike], weights: Mapping[str, TensorLike] | None = None
     ) -> dict[str, TensorLike]:
+        """Pools the bags of each given feature.
+
+        Args:
+            ids: Dict. For any of the features, its ids `[..., length]`; dense, ragged or sparse.
+            weights: Dict. For some of those features, numbers in the layout of their ids. Defaults
+                to None.
+
+        Returns:
+            A dict with `[..., output_dim]` for each key of `ids`, in this layer's compute type.
+
+        Raises:
+            TypeError: If `ids` or `weights` is not a dict, or an entry has the wrong type.
+            ValueError: If a key of `ids` is no feature, a key of `weights` is not in `ids`, or
+                some weights have another shape than their ids.
+            tf.errors.InvalidArgumentError: If an id is not in its table.
+        """
         weights = _dict("weights", {} if weights is None else weights)
         for feature in _dict("ids", ids):
             _arguments.choice("a key of ids", feature, list(self._features))
@@ -98,13 +128,33 @@ class GroupedEmbeddingBag(OpLayer):
     def quantize(
         self, mode: str | None = None, type_check: bool = True, config: Any = None
     ) -> None:
-        """Quantizes every table as `EmbeddingBag.quantize` does, or none if one is refused."""
+        """Quantizes every table as `EmbeddingBag.quantize` does, or none if one is refused.
+
+        Args:
+            mode: String. "int8" or "int4". Defaults to None, which takes the mode of `config`.
+            type_check: Boolean. Unused; Keras passes it. Defaults to True.
+            config: Keras quantization config. Only its `mode` is read. Defaults to None.
+
+        Raises:
+            ValueError: If the layer is not built, or all its tables are quantized already.
+            NotImplementedError: If the mode is another one.
+            tf.errors.InvalidArgumentError: If a row holds NaN or infinity.
+        """
         mode = mode or getattr(config, "mode", None)
-        remaining = [bag for bag in self._bags if not _internals.is_quantized(bag)]
+        remaining = [bag for bag in self._bags if not bag._holds_codes]
         for change in [bag._plan_quantizing(mode) for bag in remaining or self._bags]:
             change()
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        """Works out the mask of each feature, as `EmbeddingBag.compute_mask` does.
+
+        Args:
+            inputs: Dict. The ids of each feature.
+            previous_mask: Dict. The mask of each feature's ids, or None. Defaults to None.
+
+        Returns:
+            A dict with a mask or None for each key of `inputs`.
+        """
         tables, masks = self.tables, previous_mask or {}
         return {
             key: tables[self._features[key]].compute_mask(ids, masks.get(key))
@@ -112,6 +162,7 @@ class GroupedEmbeddingBag(OpLayer):
         }
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the layer's arguments, as a dict that `from_config` takes."""
         tables = {name: bag.get_config() for name, bag in self.tables.items()}
         return {**super().get_config(), "tables": tables, "features": dict(self._features)}
 

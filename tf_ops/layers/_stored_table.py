@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tf_ops._embedding import _tables
+from tf_ops._embedding._quantized import row_bytes
 
-# [width, bits]. The size of a row tells neither: 16 codes of 8 bits take as much as 32 of 4.
+# This entry holds [width, bits]. A row's size tells neither: 16 codes of 8 bits take as much room
+# as 32 codes of 4.
 _FORMAT_KEY = "row_format"
 
 
@@ -15,7 +16,7 @@ def record_format(store: Any, dim: int, bits: int) -> None:
 
 
 class StoredTable:
-    """The shards alone, as Keras' own loading expects them. Each is read from the file once."""
+    """A store without the format entry, which Keras would refuse. It reads each shard once."""
 
     def __init__(self, store: Any) -> None:
         self._store = store
@@ -28,9 +29,10 @@ class StoredTable:
         return self._read_ahead.pop(key) if key in self._read_ahead else self._store[key]
 
     def checked_bits(self, layer_name: str, bounds: tuple[int, ...], dim: int) -> list[int]:
-        """The bits that its codes may have, or none for floats. Raises unless all of it fits."""
+        """The code sizes that fit the stored rows, or none for floats. Raises if nothing fits."""
         sizes = np.diff(bounds).tolist()
-        # The longer shards come first, so the two on either side of the change settle all sizes.
+        # The longer shards come first. So if the last long shard and the first short one have the
+        # right sizes, all have, and no other shard needs to be read.
         change = bounds[-1] % len(sizes)
         for index in {change, (change - 1) % len(sizes)}:
             shard = self._read_ahead[str(index)] = self._store[str(index)]
@@ -41,9 +43,9 @@ class StoredTable:
                 )
         if shard.dtype != "uint8":
             return []
-        fitting = [n for n in (8, 4) if shard.shape[1] == _tables.row_bytes(dim, n)]
+        fitting = [n for n in (8, 4) if shard.shape[1] == row_bytes(dim, n)]
         found = f"{shard.shape[1]} bytes"
-        if _FORMAT_KEY in set(self._store.keys()):  # The first files of this kind have none.
+        if _FORMAT_KEY in set(self._store.keys()):  # Older files lack it.
             stored_dim, bits = self._store[_FORMAT_KEY].tolist()
             fitting = [n for n in fitting if (dim, n) == (stored_dim, bits)]
             found = f"{stored_dim} codes of {bits} bits"

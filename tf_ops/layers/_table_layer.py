@@ -1,4 +1,5 @@
-import itertools
+"""The base of the layers that own an embedding table: it builds, quantizes and stores it."""
+
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops._embedding import _tables
-from tf_ops._embedding._shard_lookup import ShardedTable
+from tf_ops._embedding import _quantized, _shard_lists, _shards, _tables
+from tf_ops._embedding._quantized import QuantizedTable, row_bytes
 from tf_ops._embedding._shard_values import shard_initializer
-from tf_ops._embedding._shards import Shards, even_bounds
+from tf_ops._embedding._sharded_table import ShardedTable
+from tf_ops._embedding._tables import WholeTable
 from tf_ops._keras._functions import embedding_bag
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
@@ -20,13 +22,13 @@ _BITS = {"int8": 8, "int4": 4}
 
 
 def _bits(mode: Any) -> int:
-    if mode not in _BITS:  # For this error, model.quantize skips the layer.
+    if mode not in _BITS:  # `model.quantize` skips a layer that raises this kind of error.
         raise NotImplementedError(f"mode = {mode!r} is not one of 'int8', 'int4'")
     return _BITS[mode]
 
 
 def _check_row_by_row(name: str, rule: Any) -> None:
-    """Keras applies it to each shard alone."""
+    """Refuses a constraint or regularizer that needs all rows. Keras gives it one shard."""
     norms = keras.constraints.MaxNorm | keras.constraints.MinMaxNorm | keras.constraints.UnitNorm
     spans_rows = isinstance(rule, norms) and keras.tree.flatten(rule.axis) not in ([1], [-1])
     if spans_rows or isinstance(rule, keras.regularizers.OrthogonalRegularizer):
@@ -62,8 +64,12 @@ class TableLayer(OpLayer):
             _check_row_by_row("embeddings_regularizer", self.embeddings_regularizer)
 
     @property
-    def embeddings(self) -> keras.Variable | _tables.QuantizedTable:
-        """The table, `[input_dim, output_dim]`, unless it has several `shards`."""
+    def embeddings(self) -> keras.Variable | QuantizedTable:
+        """The table `[input_dim, output_dim]`: a variable, or a `QuantizedTable`.
+
+        Raises:
+            AttributeError: If the layer is not built, or has several `shards`.
+        """
         if self.num_shards > 1:
             raise AttributeError(
                 f"layer {self.name!r} has num_shards = {self.num_shards}, so its table is not one "
@@ -72,63 +78,70 @@ class TableLayer(OpLayer):
         return self.shards[0]
 
     @property
-    def shards(self) -> tuple[keras.Variable | _tables.QuantizedTable, ...]:
-        """The table's rows, in order. Where they do not divide, the first shards have one more."""
+    def shards(self) -> tuple[keras.Variable | QuantizedTable, ...]:
+        """The table's ranges of rows, in order: variables, or a `QuantizedTable` for each.
+
+        Where the rows do not divide evenly, the first shards have one more.
+
+        Raises:
+            AttributeError: If the layer is not built.
+        """
         if not self.built:
             raise AttributeError(f"layer {self.name!r} has no embeddings until it is built")
-        variables = self._variables_of_table
-        if variables[0].dtype != "uint8":
-            return variables
-        bits = _bits(self.quantization_mode)
-        return tuple(_tables.QuantizedTable(x, self.output_dim, bits) for x in variables)
+        variables, bits = self._table.variables, self._table.bits
+        return tuple(QuantizedTable(x, self.output_dim, bits) if bits else x for x in variables)
 
     @property
-    def _variables_of_table(self) -> tuple[keras.Variable, ...]:
-        return tuple(self._embeddings.variables) if self.num_shards > 1 else (self._embeddings,)
+    def _holds_codes(self) -> bool:
+        """A quantized policy does not tell this: setting one is also a way to ask for codes."""
+        return self.built and self._table.bits > 0
 
     @property
     def _bounds(self) -> tuple[int, ...]:
-        return even_bounds(self.input_dim, self.num_shards)
-
-    def _table_for_lookups(self, result_type: str) -> Any:
-        views = [_tables.view("embeddings", shard) for shard in self.shards]
-        table: Any = views[0]._replace(result_type=tf.as_dtype(result_type))
-        if self.num_shards > 1:
-            table = ShardedTable(self._embeddings, views, table.dtype, table.result_type)
-        return table
+        return _shards.even_bounds(self.input_dim, self.num_shards)
 
     def build(self, ids_shape: Any = None) -> None:
-        if not self.built:
-            self._add_table()
-            self.supports_jit &= all(map(_internals.is_within_reach_of_xla, self.weights))
+        """Makes the table, unless the layer has one. The first call of the layer does this.
 
-    def _add_table(self) -> None:
-        if self.quantization_mode is not None:
-            _internals.mark_quantized(self)
-        ranges = itertools.starmap(range, itertools.pairwise(self._bounds))
-        self._keep([self.add_weight(**self._weight(*shard)) for shard in enumerate(ranges)])
+        Args:
+            ids_shape: Shape. Unused, because the table does not depend on it. Defaults to None.
 
-    def _keep(self, variables: list[keras.Variable]) -> None:
-        # Checkpoints find the table by this attribute's name, however many shards it has.
-        if self.num_shards == 1:
-            self._embeddings = variables[0]
+        Raises:
+            ValueError: If the table has shards, and its initializer cannot fill it block by block.
+        """
+        if self.built:
             return
-        shards = Shards(self._bounds)
-        for index, variable in enumerate(variables):
-            shards.put(index, variable)
-        self._embeddings = shards
+        bits = 0 if self.quantization_mode is None else _bits(self.quantization_mode)
+        if self.variable_dtype == "float16":  # A waiting checkpoint is read as a weight is added.
+            _internals.offer_restores_to(_shards.restore_float16)
+        self._keep([self.add_weight(**self._weight(i, bits)) for i in range(self.num_shards)], bits)
+        self.supports_jit &= all(map(_internals.is_within_reach_of_xla, self.weights))
+
+    def _keep(self, variables: list[keras.Variable], bits: int) -> None:
+        """Makes `variables` the table. Checkpoints find them as `_embeddings`, in any number."""
+        if bits:
+            _internals.mark_quantized(self)
+        if is_sharded := self.num_shards > 1:
+            _shard_lists.patch_loss_scale_lists()
+        parts = [WholeTable(x, bits, self.output_dim) for x in variables]
+        self._table: _tables.Table = ShardedTable(parts, self._bounds) if is_sharded else parts[0]
+        _tables.register(self._table)
+        self._embeddings = _shards.Shards(self._bounds, variables) if is_sharded else variables[0]
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)
         if save_type == "savedmodel" and self.built and self.num_shards > 1:
-            children["_embeddings"] = self._embeddings.variables  # Its functions capture each.
+            children["_embeddings"] = list(self._table.variables)  # Saved functions capture each.
         return children
 
-    def _weight(self, index: int, rows: range) -> dict[str, Any]:
-        # Optimizers know a table by how its name ends.
+    def _weight(self, index: int, bits: int, packed: tf.Tensor | None = None) -> dict[str, Any]:
+        """The arguments of `add_weight` for one shard. Quantized rows are `packed`, or zeros."""
         name = "embeddings" if self.num_shards == 1 else f"shard_{index}_embeddings"
-        if self.quantization_mode is not None:
-            return self._packed_weight(name, len(rows), _bits(self.quantization_mode), "zeros")
+        rows = range(*self._bounds[index : index + 2])
+        if bits:
+            fill = "zeros" if packed is None else lambda shape, dtype: packed
+            layout = {"shape": (len(rows), row_bytes(self.output_dim, bits)), "dtype": "uint8"}
+            return {"name": name, "initializer": fill, "trainable": False, **layout}
         initializer = self.embeddings_initializer
         if self.num_shards > 1:
             table_shape = (self.input_dim, self.output_dim)
@@ -142,17 +155,22 @@ class TableLayer(OpLayer):
             "autocast": False,  # A mixed policy would cast the whole table at every step.
         }
 
-    def _packed_weight(self, name: str, rows: int, bits: int, initializer: Any) -> dict[str, Any]:
-        shape = (rows, _tables.row_bytes(self.output_dim, bits))
-        fixed = {"dtype": "uint8", "trainable": False}
-        return {"name": name, "shape": shape, "initializer": initializer, **fixed}
-
     def quantize(
         self, mode: str | None = None, type_check: bool = True, config: Any = None
     ) -> None:
         """Packs the table into "int8" or "int4" rows, for serving. `model.quantize` calls this.
 
         A table so narrow that its rows would not shrink stays as it is.
+
+        Args:
+            mode: String. "int8" or "int4". Defaults to None, which takes the mode of `config`.
+            type_check: Boolean. Unused; Keras passes it. Defaults to True.
+            config: Keras quantization config. Only its `mode` is read. Defaults to None.
+
+        Raises:
+            ValueError: If the layer is not built, or is quantized already.
+            NotImplementedError: If the mode is another one.
+            tf.errors.InvalidArgumentError: If a row holds NaN or infinity. The layer is unchanged.
         """
         self._plan_quantizing(mode or getattr(config, "mode", None))()
 
@@ -160,15 +178,12 @@ class TableLayer(OpLayer):
         """Does all that can fail, and returns the step that changes the layer."""
         if not self.built:
             raise ValueError(f"layer {self.name!r} must be built before it is quantized")
-        if _internals.is_quantized(self):
+        if self._holds_codes:
             raise ValueError(f"layer {self.name!r} is already quantized")
         bits, compute, stored = _bits(mode), self.compute_dtype, self.variable_dtype
         float_bytes = self.output_dim * tf.as_dtype(stored).size
-        if (
-            only_to_shrink
-            and self.quantization_mode is None
-            and _tables.row_bytes(self.output_dim, bits) >= float_bytes
-        ):
+        shrinks = row_bytes(self.output_dim, bits) < float_bytes
+        if only_to_shrink and self.quantization_mode is None and not shrinks:
             return lambda: None
         packed = [self._packed(index, bits) for index in range(self.num_shards)]
         source = compute if compute == stored else f"mixed_{compute}"
@@ -177,55 +192,71 @@ class TableLayer(OpLayer):
         policy = keras.dtype_policies.get(f"{mode}_from_{source}")
 
         def change() -> None:
-            pairs = zip(self._variables_of_table, packed, strict=True)
-            self._keep([self._replaced(old, rows, bits) for old, rows in pairs])
-            _internals.mark_quantized(self)
+            self._keep([self._replaced(i, bits, rows) for i, rows in enumerate(packed)], bits)
             self.dtype_policy = policy
 
         return change
 
     def _packed(self, index: int, bits: int) -> tf.Tensor:
         try:
-            return _tables.pack(self._variables_of_table[index], bits)[0]
+            return _quantized.pack(self._table.variables[index], bits)[0]
         except tf.errors.InvalidArgumentError as error:
             where = f"layer {self.name!r}"
             if self.num_shards > 1:
                 where += f", counting from row {self._bounds[index]}, the first of shard {index}"
             raise tf.errors.InvalidArgumentError(None, None, f"{where}: {error.message}") from None
 
-    def _replaced(self, old: keras.Variable, packed: tf.Tensor, bits: int) -> keras.Variable:
-        weight = self._packed_weight(old.name, old.shape[0], bits, lambda shape, dtype: packed)
+    def _replaced(self, index: int, bits: int, packed: tf.Tensor) -> keras.Variable:
+        old, weight = self._table.variables[index], self._weight(index, bits, packed)
         with tf.distribute.get_strategy().extended.colocate_vars_with(_internals.stored_value(old)):
             return _internals.replace_weight(self, old, **weight)
 
     def save_own_variables(self, store: Any) -> None:
+        """Writes the table. Keras calls this when it saves a model or its weights.
+
+        Args:
+            store: Dict-like. Gets an entry for each shard, and the format of quantized rows.
+        """
         super().save_own_variables(store)
-        if self.built and _internals.is_quantized(self):
-            record_format(store, self.output_dim, _bits(self.quantization_mode))
+        if self._holds_codes:
+            record_format(store, self.output_dim, self._table.bits)
 
     def load_own_variables(self, store: Any) -> None:
+        """Reads the table. Keras calls this when it loads a model or its weights.
+
+        Quantized rows quantize a layer of floats, with a warning.
+
+        Args:
+            store: Dict-like. What `save_own_variables` wrote.
+
+        Raises:
+            ValueError: If the stored table has other shards, rows or width, or if the layer is
+                quantized and the stored table is not in the same mode.
+        """
         stored = StoredTable(store)
         if not self.built or len(stored.keys()) != self.num_shards:
-            super().load_own_variables(stored)  # Keras says what is missing.
+            super().load_own_variables(stored)  # This raises, and names what is missing.
             return
         modes = [f"int{n}" for n in stored.checked_bits(self.name, self._bounds, self.output_dim)]
-        is_quantized = _internals.is_quantized(self)
-        if is_quantized and self.quantization_mode not in modes:
+        if self._holds_codes and self.quantization_mode not in modes:
             raise ValueError(
                 f"layer {self.name!r} is quantized to {self.quantization_mode}, but the stored "
                 f"table is {modes[0] if modes else 'of floats; load it first, and then quantize'}"
             )
-        if modes and not is_quantized:
+        if modes and not self._holds_codes:
             self._load_in_place_of_floats(stored, modes[0])
         else:
             super().load_own_variables(stored)
 
     def _load_in_place_of_floats(self, stored: StoredTable, mode: str) -> None:
-        """A layer that a subclassed model makes anew has no config to say that it was quantized."""
-        floats = self._variables_of_table
+        """Quantizes the layer and loads the codes.
+
+        A subclassed model makes its layers anew on loading, so no config tells them their mode.
+        """
+        floats = self._table.variables
         self._plan_quantizing(mode, only_to_shrink=False)()
         super().load_own_variables(stored)
-        # A function that was traced before still reads these.
+        # A function that was traced earlier still reads the old variables, so they get the rows.
         for old, new in zip(floats, self.shards, strict=True):
             rows = embedding_bag(new, tf.range(old.shape[0], dtype=tf.int64)[:, None])
             old.assign(tf.cast(rows, old.dtype))
@@ -236,6 +267,7 @@ class TableLayer(OpLayer):
         )
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the arguments that concern the table, as a dict that `from_config` takes."""
         return {
             **super().get_config(),
             "input_dim": self.input_dim,

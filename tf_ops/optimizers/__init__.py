@@ -1,9 +1,6 @@
 """Keras optimizers that update only the rows in a sparse gradient."""
 
-from tf_ops.optimizers import _loss_scale
 from tf_ops.optimizers._rowwise import RowwiseAdagrad
 from tf_ops.optimizers._rules import SGD, Adagrad, Ftrl, LazyAdam
-
-_loss_scale.adapt_wrapper()
 
 __all__ = ["SGD", "Adagrad", "Ftrl", "LazyAdam", "RowwiseAdagrad"]

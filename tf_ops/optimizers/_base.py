@@ -4,32 +4,24 @@ Keras decays, clips and allocates before `update_step`, its one public hook, and
 walk the whole table. So this overrides those private steps too.
 """
 
+import functools
 import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_ops._embedding._shards import place_of
+from tf_ops._embedding import _shard_lists
+from tf_ops._embedding._grouped_ops import in_groups
+from tf_ops._embedding._shards import Shards, place_of
+from tf_ops._embedding._tables import Rule, Update, is_table, table_of
 from tf_ops._runtime import _internals
+from tf_ops._runtime._internals import stored_value
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments
-from tf_ops.optimizers._checkpoints import track_slot, track_trained, with_whole_arrays
 from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
 
-for _op in ("TfOpsSumRows", "TfOpsUpdateRows"):
-    tf.no_gradient(_op)
-
 _HALF_TYPES = (tf.float16, tf.bfloat16)
-
-
-class Rule(NamedTuple):
-    """The arguments of a step. cc/lib/embedding/update.h lists them for each name."""
-
-    name: str
-    slots: Sequence[keras.Variable] = ()
-    settings: Sequence[Any] = ()
 
 
 class _Rows(tf.IndexedSlices):
@@ -44,7 +36,7 @@ class _Rows(tf.IndexedSlices):
 
 
 class _Fill(keras.initializers.Initializer):
-    """Keras' Constant holds two arrays of the table's size at once."""
+    """Like Keras' `Constant`, which however holds two arrays of the table's size at once."""
 
     def __init__(self, value: float) -> None:
         self.value = value
@@ -53,30 +45,21 @@ class _Fill(keras.initializers.Initializer):
         return tf.fill(tf.constant(shape, tf.int64), tf.constant(self.value, dtype))
 
 
-def backing(variable: Any) -> tf.Variable:
-    return _internals.stored_value(variable) if isinstance(variable, keras.Variable) else variable
-
-
-def name_of(variable: Any) -> str:
+def _name_of(variable: Any) -> str:
     return str(getattr(variable, "path", variable.name))
 
 
-def is_named_as_table(variable: Any) -> bool:
-    return len(variable.shape) > 1 and variable.name.removesuffix(":0").endswith("embeddings")
-
-
 def _summed(gradient: tf.IndexedSlices, variable: Any) -> _Rows:
+    stored, name = stored_value(variable), f"the gradient of {_name_of(variable)}"
     dtype = _arguments.wide_type(tf.as_dtype(variable.dtype))
-    stored = backing(variable)
     ids, values = ops.tf_ops_sum_rows(
         _arguments.integers("indices", gradient.indices),
         _arguments.cast(tf.convert_to_tensor(gradient.values), dtype),
         stored.shape[0] if stored.shape[0] is not None else tf.shape(stored, tf.int64)[0],
-        ids_name=f"the gradient of {name_of(variable)}: indices",
+        ids_name=f"{name}: indices",
     )
-    _arguments.check_shape(
-        f"the gradient of {name_of(variable)}", values, [None, *stored.shape[1:]]
-    )
+    # The update checks this too, but by then other variables may have been written.
+    _arguments.check_shape(name, values, [None, *stored.shape[1:]])
     return _Rows(values, ids, gradient.dense_shape)
 
 
@@ -87,50 +70,90 @@ def _widened(gradient: Any, variable: Any) -> Any:
     return tf.cast(gradient, tf.float32) if is_half else gradient
 
 
-def _doubles(value: Any) -> tf.Tensor:
-    if isinstance(value, list | tuple):
-        return tf.convert_to_tensor(
-            [_doubles(x) if tf.is_tensor(x) else x for x in value], tf.float64
-        )
-    return tf.cast(value, tf.float64) if tf.is_tensor(value) else tf.constant(value, tf.float64)
+@functools.cache
+def _patch_check_finite() -> None:
+    """Changes how a `LossScaleOptimizer` around one of our optimizers looks for infinities.
+
+    Keras' own search makes sparse gradients dense, and asks only the first replica. Under
+    "mixed_float16", `compile` makes the wrapper itself, so a subclass would not be used.
+    """
+
+    def check_finite(stock: Any, self: Any, grads: Any) -> Any:
+        if not isinstance(self.inner_optimizer, RowOptimizer):
+            return stock(self, grads)
+        finite = stock(self, [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads])
+        if not has_replicas():
+            return finite
+        failed = tf.cast(~finite, tf.float32)
+        return tf.distribute.get_replica_context().all_reduce("SUM", failed) == 0
+
+    try:
+        _internals.patch(keras.optimizers.LossScaleOptimizer, check_finite)
+    except _internals.Unavailable as error:  # An optimizer that is not wrapped still works.
+        warnings.warn(f"do not use LossScaleOptimizer or mixed_float16: {error}", stacklevel=2)
 
 
-@with_whole_arrays
 class RowOptimizer(keras.optimizers.Optimizer):
     """Stands before a Keras optimizer among the bases of a class, which then defines `_rule`."""
 
+    _warned_of: frozenset[str] = frozenset()
+
     def _rule(self, index: int) -> Rule:
-        """For the variable at `index` of those that the optimizer was built on."""
+        """The rule for the variable at `index` of those that the optimizer was built on."""
         raise NotImplementedError
 
     def _dense_rule(self, index: int) -> Rule:
-        """For a dense gradient that `_takes_rows` accepts."""
+        """The rule for a dense gradient that `_takes_rows` accepts."""
         return self._rule(index)
 
     def _slot_shape(self, variable: Any) -> tuple[int, ...]:
         return tuple(variable.shape)
 
     def _takes_rows(self, gradient: Any, variable: Any) -> bool:
-        """Keras' own arithmetic would lose the small steps of a half variable, dense or not."""
+        """Whether a gradient goes through the row update.
+
+        A dense one does if its variable has a half type, where Keras would lose small steps.
+        """
         if isinstance(gradient, tf.IndexedSlices):
             return True
-        stored = backing(variable)
+        stored = stored_value(variable)
         is_half = stored.dtype in _HALF_TYPES
         return is_half and stored.shape.rank > 0 and _internals.is_on_host(stored)
 
     def build(self, variables: Any) -> None:
+        """Makes the optimizer's state. The first `apply` calls this, if nothing else has.
+
+        Args:
+            variables: List of variables. All that the optimizer will ever update.
+
+        Raises:
+            RuntimeError: If the installed Keras has renamed a step that this class overrides.
+        """
+        _internals.check_hooks(keras.optimizers.Optimizer, _internals.OPTIMIZER_STEPS)
+        _patch_check_finite()
         super().build(variables)
-        track_trained(self)
+        # Some checkpoints hold the tables of a grouped layer only among the trained variables.
+        _shard_lists.restore_new_variables(self)
         # Keras reads the count and then assigns it, so workers would lose each other's steps.
-        self._iterations.assign_add = backing(self._iterations).assign_add
+        counter = _internals.step_counter(self)
+        counter.assign_add = stored_value(counter).assign_add
 
     def add_variable_from_reference(
         self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
     ) -> keras.Variable:
-        if name == "average":  # Is assigned to the variable, so it has that type.
+        """Adds state for one variable, on that variable's device.
+
+        Args:
+            reference_variable: Variable. The one that the state belongs to.
+            name: String. The kind of state, such as "momentum". Defaults to None.
+            initializer: Initializer, or the name of one. Defaults to "zeros".
+
+        Returns:
+            The new variable. For a half type it is float32, unless it is the moving average.
+        """
+        if name == "average":  # Keras assigns the average to the variable, so it has that type.
             average = super().add_variable_from_reference(reference_variable, name, initializer)
-            track_slot(self, average, reference_variable, name)
-            return average
+            return self._checkpointed(average, reference_variable, name)
         is_slot = name != "gradient_accumulator"
         shape = self._slot_shape(reference_variable) if is_slot else reference_variable.shape
         return self._add_state(reference_variable, name, shape, initializer)
@@ -138,34 +161,62 @@ class RowOptimizer(keras.optimizers.Optimizer):
     def _add_state(self, variable: Any, name: Any, shape: Any, initializer: Any) -> keras.Variable:
         if isinstance(initializer, keras.initializers.Constant):
             initializer = _Fill(initializer.value)
-        dtype = tf.as_dtype(variable.dtype)
-        strategy = self._distribution_strategy
-        # Older Keras would make the initial value inside the step, where it waits for the checks.
-        with tf.init_scope(), strategy.extended.colocate_vars_with(backing(variable)):
+        dtype, strategy = tf.as_dtype(variable.dtype), _internals.strategy_of(self)
+        # Older Keras would make the initial value inside the traced step. There it would depend on
+        # the checks of the gradients, and TensorFlow could not lift it out.
+        with tf.init_scope(), strategy.extended.colocate_vars_with(stored_value(variable)):
             state = self.add_variable(
                 tuple(shape),
                 initializer,
                 "float32" if dtype in _HALF_TYPES else dtype.name,
-                name=f"{name_of(variable)}_{name}".replace("/", "_").replace(":", "_"),
+                name=f"{_name_of(variable)}_{name}".replace("/", "_").replace(":", "_"),
             )
-        track_slot(self, state, variable, name)
+        return self._checkpointed(state, variable, name)
+
+    @functools.cached_property  # Keras would add a dict that is assigned in `build` to checkpoints.
+    def _sharded_state(self) -> dict[tuple[Shards, str], Shards]:
+        return {}
+
+    def _checkpointed(self, state: keras.Variable, variable: Any, name: Any) -> keras.Variable:
+        """Joins a shard's new state to the other shards', and restores it if a checkpoint waits."""
+        if place := place_of(variable):
+            shards, position = place
+            array = self._sharded_state.setdefault((shards, name), Shards(shards.bounds))
+            array.put(position, state)
+        _shard_lists.restore_new_variables(self)
         return state
 
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = super()._trackable_children(save_type, **kwargs)
+        return _shard_lists.with_stand_ins(self, children, save_type)
+
+    def _handle_deferred_dependencies(self, name: str, trackable: Any) -> None:
+        super()._handle_deferred_dependencies(name, _shard_lists.stand_in(self, name, trackable))
+
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
-        grads = list(grads)
-        if trainable_variables is not None:
-            trainable_variables = list(trainable_variables)
-        variables = (
-            self._trainable_variables if trainable_variables is None else trainable_variables
-        )
-        if len(grads) == len(variables):  # Keras has the message for the rest.
+        """Takes one step. A sparse gradient changes only its own rows.
+
+        Args:
+            grads: List. For each variable a tensor, a `tf.IndexedSlices` or None. The values of
+                repeated indices are summed.
+            trainable_variables: List of variables. Defaults to None, which stands for those that
+                the optimizer was built on.
+
+        Raises:
+            ValueError: If a variable is unknown, a gradient has the wrong shape, or all are None.
+            tf.errors.InvalidArgumentError: If a gradient has an index that is no row of its
+                variable. Nothing has been written then.
+        """
+        grads, given = list(grads), None if trainable_variables is None else [*trainable_variables]
+        variables = _internals.trained_variables(self) if given is None else given
+        if len(grads) == len(variables):  # Otherwise Keras raises, below.
             grads = list(map(_widened, grads, variables))
-            if has_replicas():  # Keras would add them up only after clipping each.
+            if has_replicas():  # Keras would add up the replicas' gradients only after clipping.
                 grads = list(map(_widened, sum_over_replicas(grads, variables), variables))
             grads = list(map(self._prepared, grads, variables))
         # Every id of every gradient is checked before anything is written.
         with tf.control_dependencies([g.indices for g in grads if isinstance(g, _Rows)]):
-            super().apply(grads, trainable_variables)
+            super().apply(grads, given)
 
     def _prepared(self, gradient: Any, variable: Any) -> Any:
         if gradient is None:
@@ -177,9 +228,6 @@ class RowOptimizer(keras.optimizers.Optimizer):
             return tf.scatter_nd(ids[:, None], gradient.values, variable.shape)
         return gradient
 
-    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
-        return grads_and_vars  # `apply` has done it.
-
     def _warn_of_whole_tables(self, variable: Any, is_sparse: bool) -> None:
         causes = {
             "use_ema averages every row": is_sparse and self.use_ema,
@@ -187,69 +235,70 @@ class RowOptimizer(keras.optimizers.Optimizer):
             and self.gradient_accumulation_steps,
             "its constraint is applied to every row": is_sparse and variable.constraint is not None,
             "its gradient is dense, as a regularizer or a lookup in tf.while_loop makes it": (
-                not is_sparse and is_named_as_table(variable)
+                not is_sparse and is_table(variable)
             ),
         }
-        for cause in (cause for cause, holds in causes.items() if holds):
-            warned = self.__dict__.setdefault("_warned", set())
-            if cause not in warned:
-                warned.add(cause)
-                message = f"Each step walks the whole of {name_of(variable)}, because {cause}."
+        for cause, holds in causes.items():
+            if holds and cause not in self._warned_of:
+                self._warned_of |= {cause}
+                message = f"Each step walks the whole of {_name_of(variable)}, because {cause}."
                 warnings.warn(message, stacklevel=2)
 
-    def _backend_apply_gradients(self, grads: Any, variables: Any) -> None:
-        # Keras does not tell `_clip_gradients` whose gradients it has.
-        self.__dict__["_sharded_tables"] = [x and x.shards for x in map(place_of, variables)]
-        super()._backend_apply_gradients(grads, variables)
+    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
+        return grads_and_vars  # `apply` has summed them.
 
     def _clip_gradients(self, grads: list[Any]) -> list[Any]:
-        # The other rows are zeros, which count in no norm and which no clipping changes.
-        given = [g.values if isinstance(g, _Rows) else g for g in grads]
-        values = list(super()._clip_gradients(given))
-        if self.clipnorm and self.clipnorm > 0:  # The shards of a table have one norm.
-            tables = self._sharded_tables
-            for table in filter(None, dict.fromkeys(tables)):
-                indices = [i for i, other in enumerate(tables) if other is table]
-                clipped, _ = tf.clip_by_global_norm([given[i] for i in indices], self.clipnorm)
-                for i, value in zip(indices, clipped, strict=True):
-                    values[i] = value
-        pairs = zip(grads, values, strict=True)
-        return [g.with_values(v) if isinstance(g, _Rows) else v for g, v in pairs]
+        return grads  # `_backend_update_step` clips them, because it also sees their variables.
 
     def _apply_weight_decay(self, variables: Any) -> None:
-        """Left to `_backend_update_step`, which sees the gradients too."""
+        """`_backend_update_step` decays the variables, because it also sees their gradients."""
 
     def _backend_update_step(self, grads: Any, variables: Any, learning_rate: Any) -> None:
+        grads = self._clipped(grads, variables)
         pairs = zip(grads, variables, strict=True)
         super()._apply_weight_decay([v for g, v in pairs if not self._takes_rows(g, v)])
         super()._backend_update_step(grads, variables, learning_rate)
 
+    def _clipped(self, grads: list[Any], variables: Any) -> list[Any]:
+        clip = super()._clip_gradients
+
+        def clip_table(_: Any, parts: list[Any]) -> list[Any]:
+            """The variables of one table have one norm."""
+            return tf.clip_by_global_norm(parts, self.clipnorm)[0] if parts[1:] else clip(parts)
+
+        # Rows outside a sparse gradient are zeros, which no norm counts and no clipping changes.
+        values = [g.values if isinstance(g, _Rows) else g for g in grads]
+        if self.clipnorm and self.clipnorm > 0:
+            values = in_groups(list(map(table_of, variables)), values, clip_table)
+        else:
+            values = clip(values)
+        pairs = zip(grads, values, strict=True)
+        return [g.with_values(v) if isinstance(g, _Rows) else v for g, v in pairs]
+
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        """Updates one variable and its state. `apply` calls this after it has clipped.
+
+        Args:
+            gradient: Tensor or `tf.IndexedSlices`. The variable's gradient.
+            variable: Variable. One of those that the optimizer was built on.
+            learning_rate: Float or scalar tensor. The rate of this step.
+
+        Raises:
+            tf.errors.InvalidArgumentError: If `gradient` has an index that is no row of `variable`.
+        """
         if not self._takes_rows(gradient, variable):
             super().update_step(gradient, variable, learning_rate)
             return
-        table = backing(variable)
-        index = self._get_variable_index(variable)
+        stored, index = stored_value(variable), _internals.variable_indexer(self)(variable)
         if isinstance(gradient, tf.IndexedSlices):
             rule = self._rule(index)
             if not isinstance(gradient, _Rows):  # The call did not come through `apply`.
                 gradient = _summed(gradient, variable)
         else:
             rule = self._dense_rule(index)
-            values = _arguments.floats("grads", gradient, _arguments.wide_type(table.dtype))
+            values = _arguments.floats("grads", gradient, _arguments.wide_type(stored.dtype))
             gradient = _Rows(values, tf.range(tf.shape(values, tf.int64)[0]))
-        decays = self.weight_decay is not None and self._use_weight_decay(variable)
-        rate = tf.convert_to_tensor(learning_rate, dtype_hint=tf.float64)
-        with tf.device(table.device):
-            ops.on(table).tf_ops_update_rows(
-                table.handle,
-                [backing(slot).handle for slot in rule.slots],
-                gradient.indices,
-                gradient.values,
-                _doubles(rule.settings),
-                _arguments.cast(rate, _arguments.wide_type(rate.dtype)),
-                _doubles(self.weight_decay if decays else 0),
-                tf.convert_to_tensor(self.iterations),
-                rule=rule.name,
-                seed=index,
-            )
+        decays = self.weight_decay is not None and _internals.decay_predicate(self)(variable)
+        decay = self.weight_decay if decays else 0
+        update = Update(stored, gradient, rule, learning_rate, decay, self.iterations, seed=index)
+        table_of(_internals.trained_variables(self)[index]).update([update])

@@ -12,7 +12,7 @@ def has_replicas() -> bool:
 
 
 def sum_over_replicas(grads: list[Any], variables: Sequence[Any]) -> list[Any]:
-    """Takes checked ids. Of sparse gradients it only joins the rows, so these may repeat."""
+    """Sums gradients whose ids were checked. Sparse ones are only joined, so rows may repeat."""
     shared = {
         i: _with_filler(gradient)
         for i, gradient in enumerate(grads)

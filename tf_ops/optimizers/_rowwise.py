@@ -1,65 +1,116 @@
+"""Adagrad with one accumulator for each row."""
+
+import functools
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from tf_ops.optimizers._base import RowOptimizer, Rule, is_named_as_table
+from tf_ops._embedding._tables import Rule, is_table
+from tf_ops._runtime._internals import slots, trained_variables, variable_indexer
+from tf_ops.optimizers._base import RowOptimizer
 
 
 def _is_free(variable: Any) -> bool:
-    """A matrix outside any layer, of which nothing says whether it is a table."""
+    """Whether this is a matrix outside any layer, which may or may not be a table."""
     in_layer = isinstance(variable, keras.Variable) and "/" in variable.path
-    return len(variable.shape) > 1 and not in_layer and not is_named_as_table(variable)
+    return len(variable.shape) > 1 and not in_layer and not is_table(variable)
 
 
 @keras.saving.register_keras_serializable("tf_ops")
 class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
-    """Adagrad with one accumulator for each row of a table, which grows by the row's mean `g²`.
+    """Adagrad with one accumulator for each row of a table, which saves nearly half the memory.
 
-    It takes the arguments of `keras.optimizers.Adagrad`, and is that for dense variables.
+    A step is `h += mean(g**2)` over the row and `w -= learning_rate * g / sqrt(h + epsilon)`, on
+    the rows in a sparse gradient. Other weights get the step of `keras.optimizers.Adagrad`.
+    Pass it to `model.compile`, or call `apply(gradients, variables)`.
+
+    The state is made before any gradient is seen. So a weight of another library's layer gets the
+    small state only if its name ends in "embeddings". Under another name its sparse gradients give
+    the same steps, with the memory of `Adagrad`.
+
+    >>> table, optimizer = tf.Variable(tf.ones([3, 8])), tf_ops.optimizers.RowwiseAdagrad(0.1)
+    >>> optimizer.apply([tf.IndexedSlices(tf.ones([1, 8]), tf.constant([1]))], [table])
+    >>> tuple(optimizer.variables[-1].shape)
+    (3,)
+
+    Args:
+        learning_rate: Float, `keras.optimizers.schedules.LearningRateSchedule`, or a function
+            without arguments that gives a float. Defaults to 0.001.
+        initial_accumulator_value: Float, 0 or more. The first value of `h`. Defaults to 0.1.
+        epsilon: Float. Added to `h` under the root. Defaults to 1e-07.
+        weight_decay: Float. Each step first takes `weight_decay * learning_rate` of their value
+            from the rows that it updates. Defaults to None.
+        clipnorm: Float. The greatest norm of each variable's gradient. The shards of a table have
+            one norm. Defaults to None.
+        clipvalue: Float. The greatest magnitude of each value in a gradient. Defaults to None.
+        global_clipnorm: Float. The greatest norm of all gradients together. Defaults to None.
+        use_ema: Boolean. Whether to keep a moving average of the weights, which replaces them at
+            the end of `fit`. It walks the whole table at every step. Defaults to False.
+        ema_momentum: Float. The share of the old average in the new one. Defaults to 0.99.
+        ema_overwrite_frequency: Integer. The average also replaces the weights once in this many
+            steps. Defaults to None.
+        loss_scale_factor: Float. `scale_loss` multiplies the loss by it, and `apply` divides the
+            gradients by it. Defaults to None.
+        gradient_accumulation_steps: Integer, 2 or more. The weights are updated once in this many
+            steps, by the mean gradient. It walks the whole table at every step. Defaults to None.
+        name: String. A name for the optimizer's variables. Defaults to None, which makes one up.
+
+    Raises:
+        ValueError: If an argument is unknown or out of range, `learning_rate` is an integer, or
+            more than one of `clipnorm`, `clipvalue` and `global_clipnorm` is set.
     """
 
-    # Slots are made before any gradient is seen, and must come out the same when a model is loaded.
-    # So a layer's weight counts as a table by its name. Under another name it gets a full slot,
-    # and the same updates. A free matrix gets a second, full slot with its first dense gradient.
+    @functools.cached_property  # Keras would add a dict that is assigned in `build` to checkpoints.
+    def _added_slots(self) -> dict[int, keras.Variable]:
+        """A free matrix starts with a slot of rows. Its first dense gradient adds a full one."""
+        return {}
 
     def _slot_shape(self, variable: Any) -> tuple[int, ...]:
-        by_row = is_named_as_table(variable) or _is_free(variable)
+        by_row = is_table(variable) or _is_free(variable)
         return tuple(variable.shape[:1] if by_row else variable.shape)
 
     def _has_row_slot(self, index: int) -> bool:
-        return len(self._accumulators[index].shape) < len(self._trainable_variables[index].shape)
+        (slot,) = slots(self, index, "accumulators")
+        return len(slot.shape) < len(trained_variables(self)[index].shape)
 
     def _full_slot(self, index: int) -> keras.Variable:
-        added = self.__dict__.setdefault("_added_slots", {})
-        if index not in added:
-            variable = self._trainable_variables[index]
+        if index not in self._added_slots:
+            variable = trained_variables(self)[index]
             start = keras.initializers.Constant(self.initial_accumulator_value)
-            # Or the initial value would wait for the step's checks, which older Keras cannot lift.
-            with tf.control_dependencies(None):
-                added[index] = self._add_state(variable, "dense_accumulator", variable.shape, start)
-        return added[index]
+            slot = self._add_state(variable, "dense_accumulator", variable.shape, start)
+            self._added_slots[index] = slot
+        return self._added_slots[index]
 
     def _takes_rows(self, gradient: Any, variable: Any) -> bool:
-        has_row_slot = self._has_row_slot(self._get_variable_index(variable))
+        has_row_slot = self._has_row_slot(variable_indexer(self)(variable))
         return has_row_slot or super()._takes_rows(gradient, variable)
 
     def _rule(self, index: int) -> Rule:
-        return Rule("rowwise", [self._accumulators[index]], [self.epsilon])
+        return Rule("rowwise", slots(self, index, "accumulators"), [self.epsilon])
 
     def _dense_rule(self, index: int) -> Rule:
-        if _is_free(self._trainable_variables[index]):
+        if _is_free(trained_variables(self)[index]):
             return Rule("adagrad", [self._full_slot(index)], [self.epsilon])
         rule = self._rule(index)
         return rule if self._has_row_slot(index) else rule._replace(name="adagrad")
 
     def save_own_variables(self, store: Any) -> None:
+        """Writes the optimizer's state. Keras calls this when it saves a model.
+
+        Args:
+            store: Dict-like. Gets an entry for each variable, and lists those added after `build`.
+        """
         super().save_own_variables(store)
-        if added := self.__dict__.get("_added_slots"):
-            store["added_slots"] = np.array(list(added))
+        if self._added_slots:
+            store["added_slots"] = np.array(list(self._added_slots))
 
     def load_own_variables(self, store: Any) -> None:
+        """Reads the optimizer's state. Keras calls this when it loads a model.
+
+        Args:
+            store: Dict-like. What `save_own_variables` wrote.
+        """
         values = {key: store[key] for key in store.keys()}  # noqa: SIM118  (it is no dict)
         for index in np.asarray(values.pop("added_slots", [])).tolist():
             if self.built:

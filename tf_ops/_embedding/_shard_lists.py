@@ -1,0 +1,71 @@
+"""Makes an optimizer's checkpoints independent of the number of shards.
+
+Keras stores an optimizer's lists of variables and slots by position. Here each list gets a
+stand-in, in which the shards of an array take one position together. Without shards, a stand-in
+stores what its list would.
+"""
+
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from tf_ops._embedding._shards import Shards, place_of
+from tf_ops._runtime import _internals
+
+
+class _WholeArrays(_internals.Trackable):
+    items: Sequence[Any] = ()
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        arrays = {}
+        for i, item in enumerate(self.items):
+            place = place_of(item)
+            arrays[place.shards if place else i] = place.shards if place else item
+        listed = enumerate(arrays.values())
+        return {str(i): x for i, x in listed if isinstance(x, _internals.Trackable)}
+
+
+# TensorFlow knows an object by its identity, so each list of an optimizer keeps one stand-in.
+_STAND_INS: weakref.WeakKeyDictionary[Any, dict[str, _WholeArrays]] = weakref.WeakKeyDictionary()
+
+
+def stand_in(optimizer: Any, name: str, child: Any) -> Any:
+    """What a checkpoint sees in the place of an optimizer's attribute `name`."""
+    if not isinstance(child, list | tuple):
+        return child
+    arrays = _STAND_INS.setdefault(optimizer, {}).setdefault(name, _WholeArrays())
+    arrays.items = child
+    return arrays
+
+
+def with_stand_ins(optimizer: Any, children: dict[str, Any], save_type: str) -> dict[str, Any]:
+    if save_type != "checkpoint":
+        return children
+    return {name: stand_in(optimizer, name, child) for name, child in children.items()}
+
+
+def restore_new_variables(optimizer: Any) -> None:
+    """Restores what an optimizer has gained since a checkpoint was read into it.
+
+    A sharded array waits for its last shard.
+    """
+    for child in optimizer._trackable_children().values():
+        if isinstance(child, _WholeArrays):
+            _internals.restore_waiting_children(
+                child, lambda array: not isinstance(array, Shards) or array.is_complete
+            )
+
+
+@functools.cache
+def patch_loss_scale_lists() -> None:
+    """Gives stand-ins to a `LossScaleOptimizer` that trains shards, which it lists as well."""
+
+    def _trackable_children(stock: Any, self: Any, save_type: str = "checkpoint", **kw: Any) -> Any:
+        found = stock(self, save_type, **kw)
+        listed = (x for child in found.values() if isinstance(child, list | tuple) for x in child)
+        return with_stand_ins(self, found, save_type) if any(map(place_of, listed)) else found
+
+    _internals.patch(keras.optimizers.LossScaleOptimizer, _trackable_children)
