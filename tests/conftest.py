@@ -1,6 +1,5 @@
-import itertools
+import gc
 import os
-import random
 from unittest import mock
 
 import numpy as np
@@ -9,12 +8,12 @@ import tensorflow as tf
 from hypothesis import HealthCheck, settings
 
 import tf_ops
-from tests.support.stock_run import LEFT_OUT, SLOW
+from tests.support import tiers
 
-# test_machines.py runs the kernel tests again with other values.
+# test_machines.py runs the numerical tests again with other values.
 tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("TEST_THREADS", 0)))
 
-# For tests/properties. Nothing depends on the machine's speed or on earlier runs.
+# No search of Hypothesis depends on the machine's speed or on earlier runs.
 _UNTIMED = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
 settings.register_profile("quick", _UNTIMED, max_examples=40, derandomize=True)
 settings.register_profile("long", _UNTIMED, max_examples=300, derandomize=False, print_blob=True)
@@ -33,31 +32,32 @@ def text():
     return tensorflow_text
 
 
-def pytest_addoption(parser):
-    parser.addoption("--portable", action="store_true", help="test the stock ops, not the kernels")
-    parser.addoption("--sample", type=int, help="run at most this many cases of each test")
-
-
-def pytest_collection_modifyitems(config, items):
-    names = set()
-    if config.option.portable:
-        names.update(*LEFT_OUT.values(), SLOW if config.option.sample else [])
-    kept = []
-    for (path, name), cases in itertools.groupby(items, lambda x: (x.path, x.originalname)):
-        cases = list(cases) if names.isdisjoint((path.parent.name, path.name, name)) else []
-        count = min(config.option.sample or len(cases), len(cases))
-        kept += sorted(random.Random(name).sample(cases, count), key=cases.index)
-    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
-    items[:] = kept
-
-
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(autouse=True, params=[pytest.param("kernels", id=pytest.HIDDEN_PARAM), "stock"])
 def implementation(request):
-    if not request.config.option.portable:
+    """On stock ops the kernels are taken away, so that a call that still reaches one fails."""
+    if request.param == "kernels":
         yield
         return
     with tf_ops.portable(), mock.patch.object(tf_ops._runtime._library, "_kernels", None):
         yield
+
+
+def pytest_addoption(parser):
+    tiers.add_options(parser)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    kept = tiers.select(items, config.option)
+    config.hook.pytest_deselected(items=[x for x in items if x not in kept])
+    items[:] = [x for x in items if x in kept]
+
+
+def pytest_collection_finish():
+    # Tracing makes millions of objects, and with Python's defaults a tenth of the run would go
+    # into searching them, and all of TensorFlow's, for cycles.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def pytest_report_header():

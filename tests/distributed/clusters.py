@@ -19,7 +19,8 @@ import tensorflow as tf
 import tf_ops
 from examples.local_cluster import LocalCluster, serve
 from tests.embedding.test_shards import arrays_of, copies_in_export
-from tests.support.helpers import ROOT, python, refuses
+from tests.support.helpers import refuses
+from tests.support.processes import ROOT, python
 from tf_ops import optimizers
 from tf_ops.layers import GroupedEmbeddingBag
 

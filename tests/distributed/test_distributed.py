@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 
 RUN_PYTEST = """
 import sys, pytest
@@ -30,6 +30,7 @@ def processes_in_group(group):
     return found
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("name", ["mirrored", "clusters"])
 def test_in_new_processes_and_none_is_left(name, tmp_path):
     command = [

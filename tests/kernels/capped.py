@@ -1,6 +1,6 @@
 """Calls that ask for much, in a process with a cap on its memory. It prints their ends as JSON.
 
-python -m tests.kernels.capped explosions | shortages | near_misses data | near_misses address | indices
+Its arguments are `explosions`, `shortages`, `near_misses data`, `near_misses address` or `indices`.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ import tensorflow as tf
 import tf_ops
 from tests.support.deadline import deadline
 from tests.support.helpers import ragged
+from tests.support.process_memory import give_freed_blocks_back
 
 MB = 2**20
 # Unlike address space, writable data includes what malloc has set aside.
@@ -174,5 +175,6 @@ def indices():
 
 
 if __name__ == "__main__":
+    give_freed_blocks_back()  # Each call then starts from nothing.
     with deadline(300):
         print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_ops
 from tests.kernels.raw_calls import OPS, Form, call, contents, valid_calls
 from tests.support.deadline import deadline
-from tests.support.helpers import python
+from tests.support.processes import python
 from tf_ops import optimizers
 
 # Each is large enough for its ops to divide their work among the intra-op threads.
@@ -188,6 +188,7 @@ def test_no_update_is_lost_beside_a_stock_scatter(mode, tmp_path):
     assert np.unique(shared.tables[0]).tolist() == [3 * STEPS]
 
 
+@pytest.mark.ci
 def test_all_of_it_with_pools_of_one_thread():
     env = {"TEST_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"}
     done = python("-m", "pytest", __file__, "-k", "not pools_of_one", env=env)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support import process_memory
-from tests.support.helpers import python
+from tests.support.processes import python
 
 # Each comes after the op has allocated an output or scratch memory.
 LATE_ERRORS = [
@@ -18,6 +18,7 @@ LATE_ERRORS = [
 
 
 @pytest.mark.skipif(not hasattr(process_memory.libc, "mallinfo2"), reason="needs glibc 2.33")
+@pytest.mark.ci
 def test_memory_is_flat_over_100_000_calls():
     report = json.loads(python("-m", "tests.kernels.memory_growth", 100_000).stdout)
     ops = report["ops"]

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 import tf_ops
 from tests.kernels.raw_calls import empty
-from tests.support.helpers import ROOT, python, raises, refuses
+from tests.support.helpers import raises, refuses
+from tests.support.processes import ROOT, python
 from tf_ops._build_facts import limits
 
 CROSSES = ("inputs have 1000000000 crosses", "TF_OPS_MAX_CROSSES")
@@ -52,8 +53,7 @@ def test_an_explosion_is_refused_at_once_and_before_allocating():
 
 @pytest.mark.parametrize("part", ["shortages", "near_misses data", "near_misses address"])
 def test_a_failed_allocation_is_a_prompt_error(part):
-    # With this threshold malloc gives freed blocks back, so that each call starts from nothing.
-    for name, outcomes in capped(*part.split(), MALLOC_MMAP_THRESHOLD_="65536").items():
+    for name, outcomes in capped(*part.split()).items():
         ends = [end.partition(":")[0] for end, _, _ in outcomes]
         assert set(ends) == {"ResourceExhaustedError", "ok"} and ends[-1] == "ok", name
         # TensorFlow's pool would sleep for ten seconds before it fails.
@@ -110,6 +110,7 @@ def test_a_static_shape_past_int64_is_refused_before_it_can_abort_the_graph_opti
             tf.function(call, autograph=False).get_concrete_function()
 
 
+@pytest.mark.ci
 def test_a_table_of_more_than_2_to_the_31_elements():
     rows, dim = 2**25 + 8, 64
     last, ids = rows - 1, [[rows - 1, 1], [2**25, 2**25]]

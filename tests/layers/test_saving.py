@@ -5,7 +5,8 @@ import tensorflow as tf
 
 import tf_ops
 from tests.support.cases import CASES, IDS, SCORES, WORDS, loose_spec
-from tests.support.helpers import python, raises, refuses, rows_in, to_lists
+from tests.support.helpers import raises, refuses, rows_in, to_lists
+from tests.support.processes import python
 from tf_ops import layers
 
 BATCH = {"ids": IDS, "sparse": IDS.to_sparse(), "words": WORDS, "scores": SCORES}

@@ -1,31 +1,47 @@
 """Every SIMD target of this machine, and other numbers of threads."""
 
+import functools
+
 import pytest
 
 import tf_ops
-from tests.support.helpers import python
+from tests.support.processes import python
 
 TARGETS = tf_ops.build_info()["simd_targets"]
-KERNEL_TESTS = ["embedding", "embedding_gradients", "cross", "unique", "tokenize", "decode", "crf"]
-KERNEL_TESTS += ["crf_precision", "crf_inputs", "quantized", "optimizers"]
+NUMERICAL = ["embedding/test_bags", "embedding/test_gradients", "embedding/test_quantized"]
+NUMERICAL += ["cross/test_cross", "unique/test_unique", "tokenize/test_tokenize"]
+NUMERICAL += ["sequence/test_decode", "sequence/test_crf", "sequence/test_crf_precision"]
+NUMERICAL += ["sequence/test_crf_inputs", "optimizers/test_updates"]
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(("target", "threads"), [*((t, 1) for t in TARGETS[1:]), (TARGETS[0], 8)])
 def test_the_kernel_tests_pass(target, threads):
-    files = [f"tests/test_{name}.py" for name in KERNEL_TESTS]
+    files = [f"tests/{name}.py" for name in NUMERICAL]
     env = {"TF_OPS_SIMD": target, "TEST_THREADS": str(threads)}
     assert f"simd: {target}, threads: {threads}" in python("-m", "pytest", *files, env=env).stdout
 
 
-def test_results_have_the_same_bits_on_any_number_of_threads_and_under_a_cap():
-    one, two, eight = (python("-m", "tests.modes.digest", n).stdout.split() for n in (1, 2, 8))
-    # With any cap on memory, large results come from another allocator.
-    script = """
-import resource, runpy
-resource.setrlimit(resource.RLIMIT_DATA, (2**40, 2**40))
-runpy.run_module("tests.modes.digest", run_name="__main__")
-"""
-    assert one and one == two == eight == python("-c", script, 2).stdout.split()
+# With any cap on memory, large results come from another allocator.
+CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**40, 2**40))"
+
+
+@functools.cache
+def digest(threads, prelude=""):
+    script = f"{prelude}\nimport runpy; runpy.run_module('tests.modes.digest', run_name='__main__')"
+    return python("-c", script, threads).stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("threads", "prelude"),
+    [
+        pytest.param(8, "", id="eight"),
+        pytest.param(2, "", id="two", marks=pytest.mark.ci),
+        pytest.param(2, CAP, id="capped", marks=pytest.mark.ci),
+    ],
+)
+def test_results_have_the_same_bits_on_any_number_of_threads_and_under_a_cap(threads, prelude):
+    assert digest(1) and digest(threads, prelude) == digest(1)
 
 
 @pytest.mark.skipif(

@@ -13,7 +13,8 @@ import tf_ops
 from tests.layers.test_saving import BATCH, model_of_every_layer
 from tests.sequence.crf_helpers import draw
 from tests.support.cases import CASES, IDS, TABLE, loose_spec
-from tests.support.helpers import assert_close, python, raises, with_gradients
+from tests.support.helpers import assert_close, raises, with_gradients
+from tests.support.processes import python
 from tf_ops import crf, layers
 
 # Calls each (folder, function, arguments) in a file, and stores each result or error there.
@@ -36,7 +37,7 @@ pickle.dump(results, open(sys.argv[1], "wb"))
 def served_without_the_package(folder, calls):
     file = folder / "calls.pickle"
     file.write_bytes(pickle.dumps(calls))
-    python("-c", SERVER, file, cwd=folder, env={"PYTHONPATH": ""})
+    python("-c", SERVER, file, cwd=folder)
     return pickle.loads(file.read_bytes())
 
 
@@ -46,10 +47,7 @@ def check_against_the_kernels(function, *arguments):
     assert_close(found, function(*arguments))
 
 
-def test_a_sample_of_the_suite_passes_on_stock_ops():
-    assert " passed" in python("-m", "pytest", "--portable", "--sample=1").stdout
-
-
+@pytest.mark.ci
 def test_every_function_is_served_without_the_package(tmp_path):
     def traced(function, arguments):
         signature = [list(map(loose_spec, arguments))]

@@ -204,6 +204,7 @@ def bag_model(optimizer, dtype=None):
 
 
 @every_optimizer
+@pytest.mark.ci
 def test_fit_with_each_optimizer(name, rng):
     x, y = rng.integers(-1, 30, (20, 3)), rng.random(20)
     assert_close(*histories(lambda: bag_model(ours(name, 0.05, weight_decay=0.1)), x, y))
@@ -221,6 +222,7 @@ def test_fit_with_loss_scaling(rng):
     assert_close(*histories(make_model, rng.integers(-1, 30, (16, 3)), rng.random(16)))
 
 
+@pytest.mark.ci
 def test_fit_a_tagger_with_a_metric(rng):
     def make_model():
         encoder = keras.layers.Embedding(9, 3, mask_zero=True)

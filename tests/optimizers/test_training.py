@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.support.helpers import python
+from tests.support.processes import python
 from tf_ops import optimizers
 from tf_ops.layers import EmbeddingBag
 
@@ -169,6 +169,7 @@ def test_an_export_holds_no_slots(tmp_path):
     assert 1 < size / model.layers[0].embeddings.numpy().nbytes < 1.1
 
 
+@pytest.mark.ci
 def test_fit_needs_the_table_its_slots_and_little_more():
     script = """
 import re

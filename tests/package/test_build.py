@@ -7,7 +7,7 @@ import venv
 
 import pytest
 
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 
 NEWEST = "['tensorflow>=2.18,<2.23']"
 TENSORFLOW = """

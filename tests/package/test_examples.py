@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 
 from examples import entities, ranking, segmentation
-from tests.support.helpers import ROOT, python, raises, refuses, to_lists
+from tests.support.helpers import raises, refuses, to_lists
+from tests.support.processes import ROOT, python
 
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
@@ -20,6 +21,7 @@ def score(label, *arguments):
     return float(re.search(rf"{label} ([\d.]+)", python(*arguments).stdout).group(1))
 
 
+@pytest.mark.ci
 def test_the_defaults_train_export_and_serve(tmp_path):
     folders = [tmp_path / "ranking", tmp_path / "segmentation"]
     assert score("AUC", "examples/ranking.py", "--export", folders[0]) > 0.78
@@ -30,23 +32,27 @@ def test_the_defaults_train_export_and_serve(tmp_path):
     assert "-> the function returns a list of names" in served
 
 
+@pytest.mark.ci
 def test_the_brief_benchmark_runs_without_the_peers():
     table = python("-m", "benchmarks", "--brief", "cross-ints", "greedy").stdout
     assert re.search(r"cross-ints .*\d.*TensorFlow: .*\n\| greedy +\| [\d.]+ +\| +\|", table)
 
 
+@pytest.mark.long
 @needs_data
 def test_accuracy_on_adult():
     files = [DATA / "uci-adult" / f"adult.{part}.gz" for part in ("data", "test")]
     assert score("Test accuracy", "examples/ranking.py", "--adult", *files) >= 0.85
 
 
+@pytest.mark.long
 @needs_data
 def test_auc_on_movietweetings():
     files = [DATA / "movietweetings-100k" / f"{part}.dat.gz" for part in ("ratings", "movies")]
     assert score("AUC", "examples/ranking.py", "--movietweetings", *files) >= 0.75
 
 
+@pytest.mark.long
 @needs_data
 def test_word_f1_on_chinese():
     folder = DATA / "uner-chinese-gsdsimp"
@@ -54,6 +60,7 @@ def test_word_f1_on_chinese():
     assert score("word F1", "examples/segmentation.py", *files) >= 90
 
 
+@pytest.mark.long
 @needs_data
 def test_span_f1_on_english():
     folder = DATA / "uner-english-ewt"
@@ -64,6 +71,7 @@ def test_span_f1_on_english():
     assert re.search("With a CRF: .* illegal tag sequences 0\n", output)
 
 
+@pytest.mark.ci
 def test_entities_are_learnt_and_exported(tmp_path):
     (tmp_path / "words").write_text(
         "I O\nsaw O\nNew B-LOC\nYork I-LOC\n\nÅsa B-PER\nleft O\n\n" * 600

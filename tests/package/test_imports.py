@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tf_ops
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 
 FAMILIES = ["_embedding", "_sequence", "_cross", "_unique", "_tokenize"]
 PUBLIC = ["addons", "crf", "layers", "metrics", "models", "optimizers", "tagging"]

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.support.helpers import ROOT, python
+from tests.support.processes import ROOT, python
 
 MODULES = [module.name for module in pkgutil.walk_packages(tf_ops.__path__, "tf_ops.")]
 PAGES = [

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import tf_ops
-from tests.support.helpers import python
+from tests.support.processes import python
 
 BUILT = tf_ops.build_info()["tensorflow"]
 OTHER_PATCH = BUILT.rpartition(".")[0] + ".99"
@@ -37,7 +37,8 @@ def refusal(site, tensorflow=None, **env):
     if tensorflow:
         (site / "tensorflow.py").write_text(f"__version__ = {tensorflow!r}")
     # -S leaves the real site-packages out.
-    done = python("-S", "-c", "import tf_ops", env={"PYTHONPATH": "", **env}, cwd=site, check=False)
+    options = {"env": {"PYTHONPATH": "", **env}, "cwd": site, "check": False, "fresh": True}
+    done = python("-S", "-c", "import tf_ops", **options)
     return done.stderr.partition("\nImportError: ")[2].splitlines()
 
 
@@ -113,6 +114,7 @@ NEIGHBOURS = {
 }
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("order", ["{}, tf_ops", "tf_ops, {}"])
 @pytest.mark.parametrize("neighbour", NEIGHBOURS)
 def test_it_loads_beside(neighbour, order):
@@ -123,4 +125,4 @@ import runpy, {order.format(neighbour)}
 assert {NEIGHBOURS[neighbour]}
 runpy.run_module("tf_ops", run_name="__main__")
 """
-    assert python("-c", script).stdout.split()[-1] == "ok"
+    assert python("-c", script, fresh=True).stdout.split()[-1] == "ok"

@@ -10,7 +10,8 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.support.helpers import python, raises
+from tests.support.helpers import raises
+from tests.support.processes import python
 from tf_ops._runtime import _internals
 
 PACKAGE = Path(tf_ops.__file__).parent

@@ -2,7 +2,7 @@ import ast
 import types
 
 import tf_ops
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 
 WITHOUT_AN_ORACLE = {
     # They compute nothing.

@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.support.helpers import ROOT, python, refuses
+from tests.support.helpers import refuses
+from tests.support.processes import ROOT, python
 
 # Prints the functions and classes of TensorFlow and Keras that each step replaced or added.
 WATCH = """

@@ -5,7 +5,8 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tf_ops
-from tests.support.helpers import python, raises, refuses, to_lists
+from tests.support.helpers import raises, refuses, to_lists
+from tests.support.processes import python
 from tf_ops import crf
 from tf_ops.layers import CRF
 from tf_ops.metrics import SpanF1

@@ -1,16 +1,10 @@
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tf_ops._runtime import _library
-
-ROOT = Path(__file__).parents[2]
 
 
 def raises(error, message):
@@ -79,17 +73,3 @@ def with_gradients(function, *variables):
         return result, [tf.convert_to_tensor(x) for x in gradients if x is not None]
 
     return run
-
-
-def python(*arguments, env=None, check=True, cwd=ROOT):
-    """Runs Python in a new process."""
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=1800,
-    )
-    assert done.returncode == 0 or not check, done.stdout[-4000:] + done.stderr[-4000:]
-    return done

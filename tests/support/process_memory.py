@@ -24,6 +24,12 @@ def malloc_bytes():
     return info.uordblks + info.hblkhd
 
 
+def give_freed_blocks_back():
+    """Has malloc map each block of 64 kB or more on its own, and unmap it when it is freed."""
+    m_mmap_threshold = -3
+    assert libc.mallopt(m_mmap_threshold, 2**16) == 1
+
+
 @contextlib.contextmanager
 def at_most_more(count):
     """Within this, allocations fail once they add `count` bytes to the address space."""

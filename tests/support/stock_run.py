@@ -1,4 +1,4 @@
-"""What `pytest --portable` leaves out, and why. A name is a test's, its file's or its folder's."""
+"""Which tests also run on stock ops. A name is that of a test, of its file or of its folder."""
 
 LEFT_OUT = {
     "they call the kernels by name, or look for them in a graph": [
@@ -9,16 +9,13 @@ LEFT_OUT = {
         "test_it_is_one_op_forward_and_one_backward",
     ],
     "they choose an implementation, or run on other threads or in other processes": [
-        "test_build.py",
+        "package",
         "test_concurrency.py",
         "test_distributed.py",
-        "test_examples.py",
         "test_leaks.py",
         "test_limits.py",
         "test_machines.py",
-        "test_package.py",
         "test_portable.py",
-        "test_preflight.py",
         "test_xla.py",
         "test_replicas_train_as_one_device_does",
         "test_a_model_of_every_layer_reloads_in_a_new_process",
@@ -45,10 +42,25 @@ LEFT_OUT = {
     ],
     "stock ops do have second derivatives": ["test_second_derivatives_are_refused"],
 }
+ALL_LEFT_OUT = set().union(*LEFT_OUT.values())
 
-# Left out only where `--sample` is given too. Stock ops are slow to trace, and slow eagerly.
-SLOW = [
-    "properties",
+# `make test` runs one case of each of these on stock ops. CI runs one case of each other test.
+FAST = {
+    "test_bags.py",
+    "test_cross.py",
+    "test_decode.py",
+    "test_tagging.py",
+    "test_tokenize.py",
+    "test_unique.py",
+}
+
+# Only `make test-long` runs these on stock ops, which are slow to trace and slow eagerly.
+SLOW = {
+    "test_addons_properties.py",
+    "test_crf_properties.py",
+    "test_decode_properties.py",
+    "test_properties.py",
+    "test_tagging_properties.py",
     "test_a_confident_likelihood_keeps_its_precision",
     "test_a_fault_is_found_at_every_offset",
     "test_a_large_batch_with_uneven_lengths",
@@ -64,4 +76,4 @@ SLOW = [
     "test_small_steps_add_up_in_half_types_and_runs_repeat",
     "test_ten_thousand_steps_in_float32",
     "test_the_gradient_of_long_marginals_in_float32",
-]
+}

@@ -7,7 +7,7 @@ import sys
 from unittest import mock
 
 from tests.promises.interface.snapshot import Part
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 
 
 class _Parsing(Exception):
