@@ -1,4 +1,4 @@
-# The same sources and flags as in build_support/builder.py.
+# The sources and flags here must match those in build_support/builder.py.
 COPTS = [
     "-std=c++17",
     "-O3",
@@ -16,7 +16,7 @@ LIB_FOLDERS = [
 
 LIB_SOURCES = glob([folder + "/**/*.cc" for folder in LIB_FOLDERS])
 
-# The algorithms. TensorFlow's headers are out of their reach.
+# The algorithms do not depend on TensorFlow's headers, so Bazel refuses an include of one.
 cc_library(
     name = "lib",
     srcs = LIB_SOURCES,
