@@ -4,9 +4,10 @@ import gc
 import weakref
 
 import keras
+import pytest
 import tensorflow as tf
 
-from tests.support.helpers import to_lists
+from tests.support.helpers import raises, to_lists
 from tf_ops import optimizers
 from tf_ops._embedding import _tables
 from tf_ops._embedding._functions import Request, pool
@@ -58,3 +59,35 @@ def test_nothing_keeps_a_table_or_its_slots_alive(tmp_path):
     for _ in range(2):  # The first pass frees the optimizer, and with it the entries of its lists.
         gc.collect()
     assert [x() for x in references] == [None, None]
+
+
+def test_shards_that_quantizing_left_to_the_optimizer_are_stored_as_one_array(tmp_path):
+    def checkpoint(num_shards):
+        layer, optimizer = EmbeddingBag(10, 16, num_shards=num_shards), optimizers.SGD()
+        layer.build()
+        optimizer.build(layer.weights)
+        layer.quantize("int8")
+        gc.collect()
+        return tf.train.Checkpoint(layer=layer, optimizer=optimizer)
+
+    stored, restored, ids = checkpoint(2), checkpoint(3), tf.range(10)[:, None]
+    restored.read(stored.write(tmp_path / "checkpoint")).assert_consumed()
+    assert to_lists(restored.layer(ids)) == to_lists(stored.layer(ids))
+
+
+def test_shards_that_outlive_their_layer_have_one_norm():
+    layer = EmbeddingBag(2, 1, num_shards=2, embeddings_initializer="zeros")
+    layer.build()
+    shards = layer.weights
+    del layer
+    gc.collect()
+    gradients = [tf.IndexedSlices(tf.constant([[x]]), tf.constant([0])) for x in (3.0, 4.0)]
+    optimizers.SGD(5.0, clipnorm=1.0).apply(gradients, shards)
+    assert [x.numpy().item() for x in shards] == pytest.approx([-3, -4])
+
+
+def test_a_table_of_integers_is_refused():
+    with raises(
+        TypeError, "embeddings must be float16, bfloat16, float32 or float64, but is int32"
+    ):
+        EmbeddingBag(4, 2, dtype="int32", embeddings_initializer="ones").build()

@@ -121,6 +121,30 @@ def test_a_plain_caller_does_not_get_the_compiled_trace_of_a_function_between():
         between(bad)
 
 
+def test_a_function_whose_gradient_alone_is_ours_is_kept_apart():
+    @tf.function
+    @tf.custom_gradient
+    def double(x, ids):
+        return 2 * x, lambda upstream: (upstream * pool(ids)[0], None)
+
+    def gradient(x, ids):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = double(x, ids)
+        return tape.gradient(y, x)
+
+    x, bad = tf.ones([1]), tf.constant([[2]])
+    assert np.isnan(tf.function(gradient, jit_compile=True)(x, bad)).all()
+    with refuses("ids[0, 0] = 2 is not in [0, 2)"):
+        tf.function(gradient)(x, bad)
+
+
+def test_a_function_that_calls_a_compiled_one_of_ours_is_traced_once():
+    outer, traces = counted(tf.function(pool, jit_compile=True))
+    assert [outer(tf.constant([[i]])).numpy().item() for i in (0, 1)] == [1, 2]
+    assert len(traces) == 1
+
+
 @pytest.mark.parametrize("function", [pool, lambda x: 2 * x], ids=["ours", "unrelated"])
 def test_traces_are_still_generalized_in_another_mode(function):
     traced, traces = counted(function, reduce_retracing=True)

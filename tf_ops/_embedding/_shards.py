@@ -4,9 +4,7 @@ A checkpoint sees one array, written and read in slices where the shards live. S
 their number.
 """
 
-import bisect
 import itertools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -25,25 +23,29 @@ def even_bounds(rows: int, count: int) -> tuple[int, ...]:
 class Shards(_internals.Trackable):
     """The variables of a table, or of one of its optimizer's slots, as one array in checkpoints."""
 
-    def __init__(self, bounds: Sequence[int], variables: Sequence[keras.Variable] = ()) -> None:
+    def __init__(self, bounds: Sequence[int], table: Any = None) -> None:
         _internals.check_hooks(_internals.Trackable, _internals.HOOKS)
-        self.bounds = tuple(bounds)
-        self.variables: list[keras.Variable] = []
-        self.positions: dict[int, int] = {}  # By the id of each variable.
-        for position, variable in enumerate(variables):
+        self.bounds, self.table = tuple(bounds), table  # The shards keep their table alive.
+        self._by_position: dict[int, keras.Variable] = {}
+        for position, variable in enumerate(table.variables if table else ()):
             self.put(position, variable)
 
     @property
+    def variables(self) -> list[keras.Variable]:
+        return [self._by_position[position] for position in sorted(self._by_position)]
+
+    @property
     def is_complete(self) -> bool:
-        return len(self.variables) == len(self.bounds) - 1
+        return len(self._by_position) == len(self.bounds) - 1
 
     def put(self, position: int, variable: keras.Variable) -> None:
-        self.positions[id(variable)] = position
-        bisect.insort(self.variables, variable, key=lambda x: self.positions[id(x)])
-        _ARRAYS[id(variable)] = self
+        self._by_position[position] = variable
+        # The variable itself holds its place, because an optimizer may list it for longer than
+        # its layer does, as after quantizing, and must still store it as part of one array.
+        variable._tf_ops_place = Place(self, position)
 
     def _gather_saveables_for_checkpoint(self) -> dict[str, Callable[..., Any]]:
-        return {"VARIABLE_VALUE": lambda name: [_Slice(self, v, name) for v in self.variables]}
+        return {"VARIABLE_VALUE": lambda name: [_Slice(v, name) for v in self.variables]}
 
 
 class Place(NamedTuple):
@@ -51,18 +53,14 @@ class Place(NamedTuple):
     position: int
 
 
-# An array keeps its variables alive, so none of these ids can be reused while it is listed.
-_ARRAYS: weakref.WeakValueDictionary[int, Shards] = weakref.WeakValueDictionary()
-
-
 def place_of(variable: Any) -> Place | None:
     """Where `variable` stands in a sharded array, or None if it is no shard."""
-    shards = _ARRAYS.get(id(variable))
-    return None if shards is None else Place(shards, shards.positions[id(variable)])
+    return getattr(variable, "_tf_ops_place", None)
 
 
 class _Slice(_internals.SaveableObject):
-    def __init__(self, shards: Shards, shard: keras.Variable, name: str) -> None:
+    def __init__(self, shard: keras.Variable, name: str) -> None:
+        shards, position = shard._tf_ops_place
         self._variable = _internals.stored_value(shard)
         primary = tf.distribute.get_strategy().experimental_local_results(self._variable)[0]
         # TensorFlow cannot read float16 slices with other bounds than they were written with.
@@ -75,7 +73,7 @@ class _Slice(_internals.SaveableObject):
         rest = list(shard.shape[1:])
         where = tf.Variable.SaveSliceInfo(
             full_shape=[shards.bounds[-1], *rest],
-            var_offset=[shards.bounds[shards.positions[id(shard)]], *(0 for _ in rest)],
+            var_offset=[shards.bounds[position], *(0 for _ in rest)],
             var_shape=list(shard.shape),
         )
         spec = _internals.SaveSpec(read, where.spec, name, dtype, primary.device)

@@ -13,8 +13,6 @@ from tf_ops._runtime import _internals
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments
 
-_FLOAT_TYPES = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
-
 tf.no_gradient("TfOpsSumRows")
 tf.no_gradient("TfOpsUpdateRows")
 
@@ -50,8 +48,9 @@ class Table(Protocol):
     """What functions, layers and optimizers may ask of a table, however it keeps its rows.
 
     The three operations are static and take lists, because one op on many tables is much faster
-    than an op on each. A caller hands all tables that have the same function to one call of it.
-    So whole, quantized and sharded tables, which all inherit `pool`, are pooled by one op.
+    than an op on each. A lookup hands all tables that have the same function to one call of it.
+    So whole, quantized and sharded tables, which all inherit `pool`, are pooled by one op. Keras
+    steps one variable at a time, so `update` gets lists of one.
 
     Attributes:
         variables: What holds the rows, in their order. A function may have been given a tensor.
@@ -117,16 +116,20 @@ class WholeTable(Table):
         return [(matrices[table], bags) for table, bags in asked]
 
 
+def check_floats(name: str, dtype: tf.DType) -> None:
+    if dtype not in (tf.float16, tf.bfloat16, tf.float32, tf.float64):
+        raise TypeError(
+            f"{name} must be float16, bfloat16, float32 or float64, but is {dtype.name}"
+        )
+
+
 def table_of_floats(name: str, params: Any) -> WholeTable:
     """Checks the argument `name`, which is a variable or anything that converts to a matrix."""
     values = _internals.stored_value(params)
     if not isinstance(values, tf.Variable):
         values = _arguments.dense(name, _arguments.tensor(name, values, tf.float32))
     _arguments.check_rank(name, values, 2)
-    if values.dtype not in _FLOAT_TYPES:
-        raise TypeError(
-            f"{name} must be float16, bfloat16, float32 or float64, but is {values.dtype.name}"
-        )
+    check_floats(name, values.dtype)
     return WholeTable(values)
 
 

@@ -56,7 +56,7 @@ def _mode_in_use() -> str | None:
     # The kernels work without the patch, as long as no other mode is used.
     with contextlib.nullcontext() if mode else contextlib.suppress(_internals.Unavailable):
         _traces.keep_apart_by(_mode)
-        _traces.mark()
+        _traces.mark(mode)
     return mode
 
 

@@ -13,12 +13,14 @@ import tensorflow as tf
 
 from tf_ops._runtime import _internals
 
-_MARKED: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
+# Each marked trace has the mode of the callers that it may serve.
+_MARKED: weakref.WeakKeyDictionary[tf.Graph, Hashable] = weakref.WeakKeyDictionary()
 
 
-def mark() -> None:
+def mark(mode: Hashable) -> None:
     """Notes that all traces now in progress depend on the mode."""
-    _MARKED.update(_internals.graphs_being_traced())
+    for graph in _internals.graphs_being_traced():
+        _MARKED.setdefault(graph, mode)
 
 
 @functools.cache
@@ -30,17 +32,19 @@ def keep_apart_by(mode: Callable[[], Hashable]) -> None:
         return context if now is None else (context, now)
 
     def add(stock: Any, cache: Any, fn: Any, context: Any = None) -> None:
-        stock(cache, fn, with_mode(context) if fn.graph in _MARKED else context)
+        if fn.graph in _MARKED:  # A function that it calls may have marked it with another mode.
+            _MARKED[fn.graph], context = mode(), with_mode(context)
+        stock(cache, fn, context)
 
     def lookup(stock: Any, cache: Any, function_type: Any, context: Any = None) -> Any:
-        trace = stock(cache, function_type, context)
-        if trace is not None and trace.graph not in _MARKED:
-            return trace
-        if mode() is not None:
-            trace = stock(cache, function_type, with_mode(context))
-        if trace is not None and not tf.executing_eagerly():
-            mark()  # The caller takes in this trace, and with it the mode.
-        return trace
+        # A trace that only its gradient has marked stands under TensorFlow's own key, in any mode.
+        for key in (context, with_mode(context)):
+            trace = stock(cache, function_type, key)
+            if trace is not None and _MARKED.get(trace.graph, mode()) == mode():
+                if trace.graph in _MARKED:
+                    mark(mode())  # The caller takes in this trace, and with it the mode.
+                return trace
+        return None
 
     def generalize(stock: Any, cache: Any, context: Any, function_type: Any) -> Any:
         wider = stock(cache, context, function_type)  # `reduce_retracing` must see all traces.

@@ -108,10 +108,12 @@ class TableLayer(OpLayer):
 
         Raises:
             ValueError: If the table has shards, and its initializer cannot fill it block by block.
+            TypeError: If the layer's type is not float16, bfloat16, float32 or float64.
         """
         if self.built:
             return
         bits = 0 if self.quantization_mode is None else _bits(self.quantization_mode)
+        _tables.check_floats("embeddings", tf.as_dtype(self.variable_dtype))
         if self.variable_dtype == "float16":  # A waiting checkpoint is read as a weight is added.
             _internals.offer_restores_to(_shards.restore_float16)
         self._keep([self.add_weight(**self._weight(i, bits)) for i in range(self.num_shards)], bits)
@@ -126,7 +128,7 @@ class TableLayer(OpLayer):
         parts = [WholeTable(x, bits, self.output_dim) for x in variables]
         self._table: _tables.Table = ShardedTable(parts, self._bounds) if is_sharded else parts[0]
         _tables.register(self._table)
-        self._embeddings = _shards.Shards(self._bounds, variables) if is_sharded else variables[0]
+        self._embeddings = _shards.Shards(self._bounds, self._table) if is_sharded else variables[0]
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)
