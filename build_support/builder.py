@@ -82,7 +82,7 @@ class Builder:
         TensorFlow's headers take most of the time of such a source, and this parses them only
         twice. Bazel compiles the sources one by one, which shows that each can stand alone.
         """
-        units = {}
+        units: dict[str, str] = {}
         for folder in TENSORFLOW_FOLDERS:
             members = sorted(path for path in paths if str(Path(path).parent) == folder)
             unit = Path(self._folder, f"all_{Path(folder).name}.cc")
