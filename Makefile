@@ -19,12 +19,12 @@ sanitized = CXX=clang++ LDFLAGS='-fuse-ld=bfd -fsanitize=$(1)' \
 # These flags tell the fuzzer which code an input has reached.
 GUIDED := -fsanitize-coverage=inline-8bit-counters,pc-table \
   -fsanitize-coverage-allowlist=tests/cc/fuzz/guided.txt
-# `make sanitize` and `make fuzz` share this build. With QUICK=1 it has only this machine's widest
-# SIMD target, whose loads reach furthest past the end of an array.
+# `make sanitize` and `make fuzz` share this build. With QUICK=1 it is not optimised, and has only
+# this machine's widest SIMD target, whose loads reach furthest past the end of an array.
 MEMORY_CHECKS := address,undefined
 ADDRESS_BUILD := build/address$(if $(QUICK),-quick)
 ADDRESS_FLAGS = $(call sanitized,$(MEMORY_CHECKS),$(GUIDED) \
-  $(if $(QUICK),-march=native $(ONE_TARGET)))
+  $(if $(QUICK),-O0 -march=native $(ONE_TARGET)))
 
 .PHONY: demo test test-ci test-long test-odr test-arm64 sanitize fuzz fuzz-coverage bench build \
   dist lint format bazel clean

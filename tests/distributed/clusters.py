@@ -241,6 +241,7 @@ def resume(folder, pids):
     save_state(job.model, folder / "third.npz")
 
 
+@pytest.mark.long
 def test_kills_of_a_worker_a_server_and_a_server_that_saves(tmp_path):
     codes = run_chief(lose_a_worker_and_then_a_server, tmp_path, ps=2, worker=2)
     assert codes["worker", 0] == codes["ps", 1] == -signal.SIGKILL

@@ -1,6 +1,7 @@
 """MirroredStrategy on two devices, which take a new process: test_distributed.py runs this."""
 
 import contextlib
+import functools
 
 import keras
 import numpy as np
@@ -17,6 +18,7 @@ tf.config.set_logical_device_configuration(
 )
 STRATEGY = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 RNG = np.random.default_rng(0)
+long = functools.partial(pytest.param, marks=pytest.mark.long)
 
 
 def assert_trains_as_one_device(make, x=IDS, y=LABELS, tolerance=2e-5):
@@ -46,12 +48,14 @@ def assert_same(mirrored, single, start, tolerance=2e-5):
     ("name", "options", "layer_options"),
     [
         ("SGD", {"momentum": 0.9, "clipnorm": 0.05}, {"combiner": "max"}),
-        ("SGD", {"weight_decay": 0.5}, {"dtype": "float64", "embeddings_constraint": "non_neg"}),
-        ("SGD", {"use_ema": True}, {"embeddings_regularizer": "l2"}),
+        long(
+            "SGD", {"weight_decay": 0.5}, {"dtype": "float64", "embeddings_constraint": "non_neg"}
+        ),
+        long("SGD", {"use_ema": True}, {"embeddings_regularizer": "l2"}),
         ("Adagrad", {"global_clipnorm": 0.05}, {"num_shards": 3}),
         ("RowwiseAdagrad", {"weight_decay": 0.1, "clipvalue": 0.01}, {"mask_zero": True}),
         ("LazyAdam", {"amsgrad": True, "loss_scale_factor": 4.0}, {"combiner": "sqrtn"}),
-        ("Ftrl", {}, {"num_shards": 2}),
+        long("Ftrl", {}, {"num_shards": 2}),
     ],
 )
 def test_every_optimizer(name, options, layer_options):

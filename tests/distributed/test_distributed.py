@@ -30,14 +30,18 @@ def processes_in_group(group):
     return found
 
 
-@pytest.mark.ci
+@pytest.mark.parametrize(
+    "marks",
+    [pytest.param("not long", marks=pytest.mark.ci), pytest.param("long", marks=pytest.mark.long)],
+)
 @pytest.mark.parametrize("name", ["mirrored", "clusters"])
-def test_in_new_processes_and_none_is_left(name, tmp_path):
+def test_in_new_processes_and_none_is_left(name, marks, tmp_path):
     command = [
         sys.executable,
         "-c",
         RUN_PYTEST,
         f"--basetemp={tmp_path}/inner",
+        f"-m={marks}",
         f"tests/distributed/{name}.py",
     ]
     log = tmp_path / "log"

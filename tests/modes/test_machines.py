@@ -15,7 +15,10 @@ NUMERICAL += ["sequence/test_crf_inputs", "optimizers/test_updates"]
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize(("target", "threads"), [*((t, 1) for t in TARGETS[1:]), (TARGETS[0], 8)])
+@pytest.mark.parametrize(
+    ("target", "threads"),
+    [*((t, 1) for t in TARGETS[1:]), pytest.param(TARGETS[0], 8, marks=pytest.mark.long)],
+)
 def test_the_kernel_tests_pass(target, threads):
     files = [f"tests/{name}.py" for name in NUMERICAL]
     env = {"TF_OPS_SIMD": target, "TEST_THREADS": str(threads)}

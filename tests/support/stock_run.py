@@ -64,7 +64,9 @@ SLOW = {
     "test_a_confident_likelihood_keeps_its_precision",
     "test_a_fault_is_found_at_every_offset",
     "test_a_large_batch_with_uneven_lengths",
+    "test_a_row_among_many_equals_that_row_alone",
     "test_a_table_and_its_average_restore",
+    "test_a_tagger_of_strings_resumes_and_exports",
     "test_fit_learns_what_only_transitions_can_tell",
     "test_ragged_rows_and_batches_of_different_widths",
     "test_results_and_gradients_equal_those_of_single_bags",
@@ -76,4 +78,5 @@ SLOW = {
     "test_small_steps_add_up_in_half_types_and_runs_repeat",
     "test_ten_thousand_steps_in_float32",
     "test_the_gradient_of_long_marginals_in_float32",
+    "test_top_k_with_ties_gives_each_path_once",
 }

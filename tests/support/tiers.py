@@ -31,6 +31,7 @@ VERSION_INDEPENDENT = {
     "test_decode_properties.py",
     "test_docstrings.py",
     "test_imports.py",
+    "test_machines.py",
     "test_properties.py",
     "test_tagging_properties.py",
 }
