@@ -124,6 +124,11 @@ def test_initial_rows_are_distinct_and_spread_as_without_shards(name, small_bloc
         assert part.std() == pytest.approx(whole.std(), rel=0.05)
 
 
+def test_the_width_counts_in_the_spread_of_a_wide_table(small_blocks):
+    rows = table_of(built(100, 300, "glorot_uniform", num_shards=2))
+    assert rows.std() == pytest.approx((2 / (100 + 300)) ** 0.5, rel=0.02)
+
+
 def test_given_rows_are_cut_and_initializers_of_the_whole_are_refused(small_blocks, rng):
     rows = rng.standard_normal((1000, 10), np.float32)
     layer = built(1000, 10, keras.initializers.Constant(rows), num_shards=3)

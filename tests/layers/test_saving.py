@@ -135,6 +135,23 @@ def test_the_default_signature_names_the_parts_of_ragged_and_sparse_tensors(tmp_
     assert to_lists(result) == to_lists(model(BATCH))
 
 
+def test_the_default_signature_numbers_the_inner_row_splits(tmp_path):
+    ids = tf.ragged.constant([[[[0], [1, 2]], [[3]]], [[[4, 0]]]], tf.int64)
+    layer = layers.EmbeddingBag(5, 2)
+    expected = layer(ids)
+    tf_ops.export(layer, tmp_path, input_signature=loose_spec(ids))
+    loaded, (outer, middle, inner) = tf.saved_model.load(tmp_path), ids.nested_row_splits
+    result = loaded.signatures["serving_default"](
+        input_0_values=ids.flat_values,
+        input_0_row_splits=outer,
+        input_0_row_splits_1=middle,
+        input_0_row_splits_2=inner,
+    )
+    names = ["output_0_values", "output_0_row_splits", "output_0_row_splits_1"]
+    assert set(result) == set(names)
+    assert to_lists([result[x] for x in names]) == to_lists([expected.flat_values, outer, middle])
+
+
 def test_an_input_that_keras_invented_is_not_exported(tmp_path):
     model = keras.Sequential([layers.EmbeddingBag(5, 1)])
     model.compile("sgd", "mse")

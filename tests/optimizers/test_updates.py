@@ -69,6 +69,20 @@ def test_each_rule_equals_its_oracle(name, options, shape, dtype, rng):
 
 
 @every_optimizer
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_table_can_be_excluded_from_weight_decay(name, by_name, rng):
+    start = rng.standard_normal((10, 3), np.float32)
+    excluded, decayed, plain = (keras.Variable(start, name=x) for x in ("users", "items", "plain"))
+    gradient = random_gradient(rng, plain.value)
+    optimizer = ours(name, 0.125, weight_decay=0.5)
+    optimizer.exclude_from_weight_decay(*(None, ["users"]) if by_name else ([excluded], None))
+    optimizer.apply([gradient, gradient], [excluded, decayed])
+    ours(name, 0.125).apply([gradient], [plain])
+    np.testing.assert_array_equal(excluded, plain)
+    assert not np.allclose(decayed, plain)
+
+
+@every_optimizer
 def test_many_rows_on_threads(name, rng):
     table = tf.Variable(rng.standard_normal((40_000, 19), np.float32))
     expected, gradient = table.numpy().astype(np.float64), random_gradient(rng, table, 30_000)
