@@ -200,8 +200,7 @@ def test_the_gradients_of_bags(combiner, rng):
     check_against_the_kernels(lambda: tape.gradient(pooled, floats))
 
 
-@pytest.mark.parametrize("odd", [np.nan, np.inf])
-def test_the_graph_optimizer_does_not_lose_a_nan(odd):
+def test_the_graph_optimizer_does_not_lose_a_nan():
     def results(scores, transitions):
         tags = tf.zeros((2, 3), tf.int64)
         return [
@@ -214,8 +213,9 @@ def test_the_graph_optimizer_does_not_lose_a_nan(odd):
             )
         ]
 
-    scores = np.ones((2, 3, 2), np.float32)
-    scores[0, 1, 1] = odd
-    arguments = tf.constant(scores), tf.zeros((2, 2))
-    with tf_ops.portable():
-        assert_close(tf.function(results, autograph=False)(*arguments), results(*arguments))
+    traced, scores = tf.function(results, autograph=False), np.ones((2, 3, 2), np.float32)
+    for odd in (np.nan, np.inf):
+        scores[0, 1, 1] = odd
+        arguments = tf.constant(scores), tf.zeros((2, 2))
+        with tf_ops.portable():
+            assert_close(traced(*arguments), results(*arguments))

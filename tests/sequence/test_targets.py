@@ -19,21 +19,23 @@ def tagger(encoder=None, **options):
     return model
 
 
-@pytest.mark.parametrize("tag", [np.nan, np.inf, 1.5])
-def test_a_tag_that_is_no_whole_number_is_refused_where_it_is_read(tag):
-    model, bad = tagger(), np.float32([[1, tag, 0]])
-    with refuses(f"y[0, 1] = {tag} is not a whole number"):
-        model.train_on_batch(WORDS, bad)
-    assert not any(np.any(x) for x in model.get_weights())
-    model.reset_metrics()  # Keras 3.12 has counted the failed batch.
-    assert model.test_on_batch(WORDS, np.float32([[1, -1, tag]]))[0] == pytest.approx(np.log(3))
-    assert np.isnan(tagger(jit_compile=True).test_on_batch(WORDS, bad)[0])
+def test_a_tag_that_is_no_whole_number_is_refused_where_it_is_read():
+    model, compiled = tagger(), tagger(jit_compile=True)  # Each takes seconds to trace.
+    for tag in (np.nan, np.inf, 1.5):
+        bad, hidden = np.float32([[1, tag, 0]]), np.float32([[1, -1, tag]])
+        with refuses(f"y[0, 1] = {tag} is not a whole number"):
+            model.train_on_batch(WORDS, bad)
+        assert not any(np.any(x) for x in model.get_weights())
+        model.reset_metrics()  # Keras 3.12 has counted the failed batch.
+        assert model.test_on_batch(WORDS, hidden)[0] == pytest.approx(np.log(3))
+        compiled.reset_metrics()
+        assert np.isnan(compiled.test_on_batch(WORDS, bad)[0])
 
-    with refuses(f"y_true[0, 1] = {tag} is not a whole number"):
-        SpanF1(LABELS)(bad, [[1, 0, 0]])
-    with refuses(f"y_pred[0, 1] = {tag} is not a whole number"):
-        SpanF1(LABELS)([[1, 0, 0]], bad)
-    assert SpanF1(LABELS)([[1, -1, 0]], bad) == 1
+        with refuses(f"y_true[0, 1] = {tag} is not a whole number"):
+            SpanF1(LABELS)(bad, [[1, 0, 0]])
+        with refuses(f"y_pred[0, 1] = {tag} is not a whole number"):
+            SpanF1(LABELS)([[1, 0, 0]], bad)
+        assert SpanF1(LABELS)([[1, -1, 0]], bad) == 1
 
 
 def test_the_greatest_uint64_does_not_hide_its_step():
