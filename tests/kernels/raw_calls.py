@@ -254,7 +254,7 @@ def _sequence_calls(form, make):
     yield "CrfDecode", {**forward, "k": [make.exactly(3)]}
     yield "CrfDecode", {**backward, "k": []}
 
-    scheme = {"roles": make.integers([states], 16, tf.int64)}
+    scheme = {"roles": make.integers([states], 32, tf.int64)}
     scheme["types"] = make.integers([states], 2, tf.int64)
     yield "TagSpans", {"tags": tags, "row_splits": make.splits, **scheme}
 

@@ -5,7 +5,14 @@ import re
 
 import numpy as np
 
-PATTERNS = {"BIO": "BI*", "BIOES": "S|BI*E", "BILOU": "U|BI*L", "BMES": "S|BM*E"}
+PATTERNS = {
+    "BIO": "BI*",
+    "BIOES": "S|BI*E",
+    "BILOU": "U|BI*L",
+    "BMES": "S|BM*E",
+    "IO": "I+",
+    "IOB1": "I+|(?<=[BI])BI*",
+}
 
 
 def prefixes(scheme):
@@ -19,14 +26,22 @@ def spans(tags, labels, scheme):
     for kind, run in itertools.groupby(steps, lambda step: step[2]):
         places, letters, _ = zip(*run, strict=True)
         for match in re.finditer(PATTERNS[scheme], "".join(letters)):
-            found.append((places[match.start()], places[match.end() - 1] + 1, kind))
+            last = places[match.end() - 1]
+            following = next((step[1:] for step in steps if step[0] > last), ("O", ""))
+            # In IOB1, a lone B is no span before a B of another type.
+            if scheme != "IOB1" or match[0] != "B" or following[0] != "B" or following[1] == kind:
+                found.append((places[match.start()], last + 1, kind))
     return found
 
 
 def allowed_transitions(labels, scheme):
-    """The neighbours in all rows of two well-formed pieces, each an O or a short span."""
+    """The neighbours in all rows of two well-formed pieces, each an O or a short span.
+
+    In IOB1 a piece is a run of spans of one type, since only the first of them may begin with I.
+    """
+    pattern = "I[BI]*" if scheme == "IOB1" else PATTERNS[scheme]
     letters = (x for n in range(1, 5) for x in itertools.product(prefixes(scheme), repeat=n))
-    shapes = [x for x in letters if re.fullmatch(PATTERNS[scheme], "".join(x))]
+    shapes = [x for x in letters if re.fullmatch(pattern, "".join(x))]
     suffixes = {label[1:] for label in labels}
     pieces = [["O"], *([letter + suffix for letter in x] for x in shapes for suffix in suffixes)]
     rows = ([None, *a, *b, None] for a, b in itertools.product(pieces, repeat=2))

@@ -1,13 +1,18 @@
 import itertools
+import warnings
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from seqeval import scheme as schemes
 from seqeval.metrics import f1_score
+from seqeval.metrics.sequence_labeling import get_entities
 
 from tests.support.helpers import raises, refuses, to_lists
 from tf_ops import metrics, tagging
+from tf_ops._runtime._library import ops
+from tf_ops._sequence._tagging import Scheme
 
 # Each scheme's prefixes, and seqeval's scheme and prefixes that mean the same.
 SCHEMES = {
@@ -15,6 +20,8 @@ SCHEMES = {
     "BIOES": ("BIES", schemes.IOBES, "BIES"),
     "BILOU": ("BILU", schemes.BILOU, "BILU"),
     "BMES": ("BMES", schemes.IOBES, "BIES"),
+    "IO": ("I", schemes.IOB1, "I"),
+    "IOB1": ("BI", schemes.IOB1, "BI"),
 }
 BIO = ["O", "B-X", "I-X"]
 every_scheme = pytest.mark.parametrize("scheme", SCHEMES)
@@ -62,6 +69,73 @@ def test_span_f1_equals_seqeval(rng, scheme):
     assert metric.result() == 0
 
 
+@every_scheme
+@pytest.mark.parametrize("strict", [True, False])
+def test_roles_agree_with_both_modes_of_seqeval_across_skipped_steps(rng, scheme, strict):
+    meaning = Scheme(labels_of(SCHEMES[scheme][0]), scheme, strict)
+    tags = rng.integers(-1, len(meaning.labels), size=(300, 12))
+    outputs = ops.tf_ops_tag_spans(tf.constant(tags), [], meaning.roles, meaning.types)
+    *found, splits = map(np.array, outputs)
+    # Only the strict mode of seqeval knows the prefixes L, U and M.
+    names = labels_of(SCHEMES["BIOES" if scheme == "BILOU" and not strict else scheme][2])
+    for row, spans in zip(tags, np.split(np.transpose(found), splits[1:-1]), strict=True):
+        places = np.flatnonzero(row >= 0)
+        given = [names[tag] for tag in row[places]]
+        if strict:
+            entities = schemes.Tokens(given, SCHEMES[scheme][1]).entities
+            expected = [(x.tag, x.start, x.end - 1) for x in entities]
+        else:
+            expected = get_entities(given)
+        assert spans.tolist() == [
+            [places[first], places[last] + 1, meaning.type_names.index(kind)]
+            for kind, first, last in expected
+        ]
+
+
+def test_in_iob1_the_label_o_does_not_have_the_type_of_a_bare_prefix():
+    found = tagging.spans([[0, 1, 2], [2, 1, 1]], list("OBI"), "IOB1")
+    assert found.starts.to_list() == [[2], [0, 1, 2]]
+
+
+def test_strict_is_checked():
+    with raises(TypeError, "strict must be True or False, but is 'no'"):
+        Scheme(BIO, "BIO", "no")
+
+
+@pytest.mark.parametrize(
+    ("labels", "scheme", "lost", "fix"),
+    [
+        ("O I-PER I-LOC", "BIO", "'LOC' or 'PER'", "The labels fit 'IO' or 'IOB1'"),
+        ("O I-PER B-LOC I-LOC", "BIO", "'PER'", "The labels fit 'IOB1'"),
+        ("O B-X I-X", "BIOES", "'X'", "The labels fit 'BIO' or 'IOB1'"),
+        ("O B-X", "IOB1", "'X'", "The labels fit 'BIO'"),
+        ("M E S-X", "BMES", "''", "Add what is missing"),
+    ],
+)
+def test_labels_that_form_no_span_warn_once_at_the_line_of_the_user(labels, scheme, lost, fix):
+    def spans_of(tags):
+        return lambda *meaning: tagging.spans(tags, *meaning)
+
+    symbolic = spans_of(keras.Input([2], dtype="int32"))
+    for function in (tagging.allowed_transitions, metrics.SpanF1, spans_of([0]), symbolic):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("default")
+            function(labels.split(), scheme)
+        (warning,) = (x for x in caught if x.category is UserWarning)
+        assert warning.filename == __file__
+        assert f"type {lost} under the scheme {scheme}. {fix}. " in str(warning.message)
+        assert "'IO', or 'IOB1'" in str(warning.message)
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_that_form_spans_or_have_no_type_do_not_warn():
+    for scheme in SCHEMES:
+        Scheme(["O"], scheme)
+        Scheme(["O", *(f"{x}-X" for x in SCHEMES[scheme][0][-2:-1])], scheme, strict=False)
+    Scheme(["O", "B-X"], "BIO")
+    Scheme(["B-X", "E-X", "S-Y"], "BIOES")
+
+
 def test_span_f1_takes_weights_scores_and_ragged_rows():
     gold, predicted = [[1, 2], [1, 1]], [[1, 2], [1, 0]]
 
@@ -89,7 +163,9 @@ def test_labels_are_checked(function):
     for label in ("E-X", "B-", "B_X", "O-X", "", "PER", "b-X"):
         with raises(ValueError, f"labels[1] = {label!r} does not fit the scheme BIO"):
             function(["O", label])
-    with raises(ValueError, "scheme = 'IOB' is not one of 'BIO', 'BIOES', 'BILOU', 'BMES'"):
+    with raises(
+        ValueError, "scheme = 'IOB' is not one of 'BIO', 'BIOES', 'BILOU', 'BMES', 'IO', 'IOB1'"
+    ):
         function(BIO, "IOB")
     for labels in ("BIO", [0, 1], {"O": 1, "B": 0}):
         with raises(TypeError, "labels must be a list of strings"):

@@ -9,6 +9,8 @@ from tests.support import strategies as some
 from tests.support.calls import call
 from tests.support.helpers import to_lists
 
+pytestmark = pytest.mark.filterwarnings("ignore:labels cannot form a span")
+
 
 @st.composite
 def schemes(draw):

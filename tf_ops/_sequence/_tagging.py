@@ -1,5 +1,7 @@
 """The functions of `tf_ops.tagging`."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ from tf_ops._tensors import TensorLike, _arguments, _inputs
 tf.no_gradient("TfOpsTagSpans")
 
 # These are the bits of Role in cc/lib/sequence/spans.h.
-_BEGINS, _CONTINUES, _EXTENDS, _ENDS = 1, 2, 4, 8
+_BEGINS, _CONTINUES, _EXTENDS, _ENDS, _PARTS = 1, 2, 4, 8, 16
 _FIRST, _MIDDLE = _BEGINS | _EXTENDS, _CONTINUES | _EXTENDS
 _LAST, _SINGLE = _CONTINUES | _ENDS, _BEGINS | _ENDS
 _ROLES = {
@@ -20,6 +22,8 @@ _ROLES = {
     "BIOES": {"B": _FIRST, "I": _MIDDLE, "E": _LAST, "S": _SINGLE},
     "BILOU": {"B": _FIRST, "I": _MIDDLE, "L": _LAST, "U": _SINGLE},
     "BMES": {"B": _FIRST, "M": _MIDDLE, "E": _LAST, "S": _SINGLE},
+    "IO": {"I": _FIRST | _LAST},
+    "IOB1": {"I": _FIRST | _LAST, "B": _FIRST | _SINGLE | _PARTS},
 }
 
 
@@ -30,10 +34,16 @@ class Spans(NamedTuple):
 
 
 class Scheme:
-    """The role that each label has in a span, and the number of its type."""
+    """The role that each label has in a span, and the number of its type.
 
-    def __init__(self, labels: Iterable[str], scheme: str) -> None:
+    Unless it is `strict`, every label but "O" can begin and end a span, as in conlleval.
+    """
+
+    def __init__(self, labels: Iterable[str], scheme: str, strict: bool = True) -> None:
         prefixes = _ROLES[_arguments.choice("scheme", scheme, list(_ROLES))]
+        strict = _arguments.flag("strict", strict)
+        if not strict:
+            prefixes = {prefix: (role | _SINGLE) & ~_PARTS for prefix, role in prefixes.items()}
         self.labels = _label_names(labels)
         roles, types = [], []
         for i, label in enumerate(self.labels):
@@ -48,6 +58,43 @@ class Scheme:
         self.type_names = sorted(set(types))
         self.roles = np.array(roles, np.int64)
         self.types = np.array([self.type_names.index(kind) for kind in types], np.int64)
+        if strict:
+            _warn_of_types_without_spans(self.labels, scheme)
+
+
+def _types_without_spans(labels: list[str], scheme: str) -> list[str]:
+    """The types of which no well-formed span can be made. The labels must fit the scheme."""
+    bits: dict[str, int] = {}
+    for prefix, _, kind in (label.partition("-") for label in labels if label != "O"):
+        role = _ROLES[scheme][prefix]
+        # A tag that parts two spans needs another tag to make the first of them.
+        bits[kind] = bits.get(kind, 0) | (0 if role & _PARTS else role)
+    return sorted(kind for kind, roles in bits.items() if roles & _SINGLE != _SINGLE)
+
+
+def _warn_of_types_without_spans(labels: list[str], scheme: str) -> None:
+    if not (lost := _types_without_spans(labels, scheme)):
+        return
+    used = {label[0] for label in labels} - {"O"}
+    fitting = [x for x in _ROLES if used <= set(_ROLES[x]) and not _types_without_spans(labels, x)]
+    fix = f"The labels fit {' or '.join(map(repr, fitting))}" if fitting else "Add what is missing"
+    warnings.warn(
+        f"labels cannot form a span of type {' or '.join(map(repr, lost))} under the scheme "
+        f"{scheme}. {fix}. Where I begins a span, the scheme is 'IO', or 'IOB1' if B parts two "
+        "spans of one type.",
+        stacklevel=_level_of_user(),
+    )
+
+
+def _level_of_user() -> int:
+    """The caller's `stacklevel` for the nearest frame outside this package and its frameworks."""
+    level, frame = 0, inspect.currentframe()
+    while frame and (
+        frame.f_globals.get("__name__", "").partition(".")[0] in ("tf_ops", "tensorflow", "keras")
+        or "__autograph_generated_file" in frame.f_code.co_filename
+    ):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _label_names(labels: Iterable[str]) -> list[str]:
@@ -69,7 +116,7 @@ def allowed_transitions(labels: Iterable[str], scheme: str = "BIO") -> tf.Tensor
     Args:
         labels: List of strings, known while tracing. The name of each of the `S` tags: "O", or a
             prefix of the scheme, alone or with a type as in "B-PER".
-        scheme: String. One of "BIO", "BIOES", "BILOU" and "BMES". Defaults to "BIO".
+        scheme: String. One of "BIO", "BIOES", "BILOU", "BMES", "IO" and "IOB1". Defaults to "BIO".
 
     Returns:
         A boolean tensor `[S + 1, S + 1]`, indexed `[from, to]`, with the start in the last row and
@@ -86,8 +133,10 @@ def allowed_transitions(labels: Iterable[str], scheme: str = "BIO") -> tf.Tensor
     def has(role: int) -> np.ndarray:
         return roles & role != 0
 
-    within_a_span = np.outer(has(_EXTENDS), has(_CONTINUES)) & np.equal.outer(types, types)
-    allowed = within_a_span | np.outer(has(_ENDS) | (roles == 0), ~has(_CONTINUES))
+    outside, same_type = roles == 0, np.equal.outer(types, types)
+    within_a_span = np.outer(has(_EXTENDS), has(_CONTINUES)) & same_type
+    allowed = within_a_span | np.outer(has(_ENDS) | outside, has(_BEGINS) | outside)
+    allowed &= ~has(_PARTS) | (same_type & ~outside[:, None])
     allowed[-1, -1] = False
     return tf.constant(allowed)
 
@@ -106,7 +155,7 @@ def spans(
             are skipped, but offsets count them.
         labels: List of strings, known while tracing. The name of each of the `S` tags: "O", or a
             prefix of the scheme, alone or with a type as in "B-PER".
-        scheme: String. One of "BIO", "BIOES", "BILOU" and "BMES". Defaults to "BIO".
+        scheme: String. One of "BIO", "BIOES", "BILOU", "BMES", "IO" and "IOB1". Defaults to "BIO".
         name: String. A name for the op. Defaults to None.
 
     Returns:

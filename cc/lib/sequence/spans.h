@@ -17,6 +17,9 @@ enum Role : int64_t {
   kContinues = 2,  // It joins the span before it, if that is of its type and can be extended.
   kExtends = 4,    // Its span may go on.
   kEnds = 8,       // Its span is complete if it stops here.
+  // It parts two spans of one type. So it begins a span only right after a tag that has a role and
+  // its type, and a span that stops at it is dropped before such a parting tag of another type.
+  kParts = 16,
 };
 
 // One entry for each tag.

@@ -8,7 +8,8 @@ import tensorflow as tf
 from tf_ops._portable._tensors._rows import Rows
 from tf_ops._tensors._checks import checked, flat
 
-_BEGINS, _CONTINUES, _EXTENDS, _ENDS = 1, 2, 4, 8  # These are the bits of Role in that header.
+# These are the bits of Role in that header.
+_BEGINS, _CONTINUES, _EXTENDS, _ENDS, _PARTS = 1, 2, 4, 8, 16
 
 
 def tag_spans(
@@ -44,8 +45,16 @@ def span_lengths(rows: Rows, roles: np.ndarray, types: np.ndarray) -> tuple[tf.T
     def has(bits: tf.Tensor, bit: int) -> Any:
         return bits & bit != 0
 
-    joins = has(before(role), _EXTENDS) & has(role, _CONTINUES) & (before(kind) == kind)
-    leads = kept & ~(joins & (before(rows.ids) == rows.ids))
+    in_row, same_type = before(rows.ids) == rows.ids, before(kind) == kind
+    if (roles & _PARTS).any():
+        stray = has(role, _PARTS) & ~(in_row & same_type & (before(role) != 0))
+        # The step before a stray tag has a number that is one less.
+        spoils = tf.cast(stray & in_row, tf.int64)
+        spoiled = tf.math.unsorted_segment_sum(spoils, tf.maximum(number - 1, 0), rows.size + 1)
+        dropped = has(role, _PARTS) & (tf.gather(spoiled, number) > 0)
+        role = tf.where(stray | dropped, tf.zeros_like(role), role)
+    joins = has(before(role), _EXTENDS) & has(role, _CONTINUES) & same_type
+    leads = kept & ~(joins & in_row)
     run, steps = tf.cumsum(tf.cast(leads, tf.int64)), tf.range(rows.size)
     last = tf.math.unsorted_segment_max(tf.where(kept, steps, 0), run, rows.size + 1)
     last = tf.gather(last, run)
