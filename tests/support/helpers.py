@@ -1,4 +1,5 @@
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -14,6 +15,16 @@ def raises(error, message):
 
 def refuses(message):
     return raises(tf.errors.InvalidArgumentError, message)
+
+
+def our_warnings(function):
+    """The messages of a call's warnings, but for those of Keras on masks and shuffling."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("ignore", r"Layer '|`shuffle=True`|`build\(\)`")
+        function()
+    return [str(x.message) for x in caught]
 
 
 def ragged(rows, dtype=tf.int64, splits=tf.int64):

@@ -8,8 +8,9 @@ import keras
 import tensorflow as tf
 
 from tf_ops._export._signature import with_named_tensors
-from tf_ops._keras._symbolic import OpLayer, type_spec
-from tf_ops._keras._tagger import CRFTagger
+from tf_ops._keras import _input_record
+from tf_ops._keras._symbolic import type_spec
+from tf_ops._keras._tagger._model import CRFTagger
 from tf_ops._runtime import _internals, _library
 from tf_ops._tensors import _arguments
 
@@ -74,20 +75,7 @@ def _check_portable(model: keras.Model, graph: tf.Graph) -> None:
 
 
 def _declared_inputs(model: keras.Model) -> Any:
-    """The model's symbolic inputs, or None if it has none that can be trusted."""
-    if isinstance(model, CRFTagger):
-        return _declared_inputs(model.encoder)
-    if not isinstance(model, keras.Sequential):
-        return model.input if isinstance(model, keras.Function) else None
-    if not getattr(model, "inputs", None):
-        return None
-    x = model.inputs[0]
-    if x.shape[0] is None or x.ragged or x.sparse or not keras.backend.is_float_dtype(x.dtype):
-        return x
-    # Keras invented this input for a model without one: dense floats in the first batch's shape.
-    if isinstance(model.layers[0], OpLayer):
-        return None
-    return keras.KerasTensor((None, *x.shape[1:]), x.dtype, name=x.name)
+    return _input_record.declared(model.encoder if isinstance(model, CRFTagger) else model)
 
 
 def _argument_specs(model: keras.Model, signature: Any) -> Any:

@@ -6,14 +6,14 @@ import keras
 import tensorflow as tf
 
 from tf_ops._keras import _functions
+from tf_ops._keras._decoder_layer import DecoderLayer
 from tf_ops._keras._masks import given_or_keras_mask
-from tf_ops._keras._symbolic import OpLayer
 from tf_ops._sequence import _sequences
 from tf_ops._tensors import TensorLike, _arguments
 
 
 @keras.saving.register_keras_serializable("tf_ops")
-class CRF(OpLayer):
+class CRF(DecoderLayer):
     """A CRF with trainable transitions. A call decodes scores to the best legal tags.
 
     `models.CRFTagger` trains one under `fit`. In a loop of your own, minimise `-log_likelihood`.
@@ -39,6 +39,8 @@ class CRF(OpLayer):
             log space.
         mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
             side of them are linked as neighbours. Defaults to None, for the Keras mask of `scores`.
+        training: Boolean. It changes no result. Keras sets it, so that the layer can refuse a loss
+            on its tags. Defaults to None.
 
     Returns:
         An int32 tensor `[B, T]`, in the layout of `scores`. Steps that do not count are -1, and so
@@ -59,7 +61,6 @@ class CRF(OpLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = True
         self.allowed_transitions = _sequences.stored_matrix(
             "allowed_transitions", allowed_transitions, tf.bool
         )
@@ -82,10 +83,15 @@ class CRF(OpLayer):
         )
 
     def call(
-        self, scores: TensorLike, mask: TensorLike = None, _marginals: bool = False
+        self,
+        scores: TensorLike,
+        mask: TensorLike = None,
+        _marginals: bool = False,
+        training: bool | None = None,
     ) -> TensorLike:
         if _marginals:  # Functional models store this argument's name.
             return self.marginals(scores, mask)
+        self._check_loss(training)
         return _functions.decode(scores, **self._arguments_for(scores, mask)).tags
 
     def log_likelihood(
@@ -114,6 +120,7 @@ class CRF(OpLayer):
                 "scores is symbolic, but log_likelihood is a loss and no part of a functional "
                 "model; use models.CRFTagger, or call it in a layer's call or a training step"
             )
+        self._has_likelihood_loss = True
         return _functions.log_likelihood(scores, tags, **self._arguments_for(scores, mask))
 
     def marginals(self, scores: TensorLike, mask: TensorLike = None) -> TensorLike:
@@ -145,9 +152,6 @@ class CRF(OpLayer):
             "mask": given_or_keras_mask(mask, scores),
             "allowed_transitions": self.allowed_transitions,
         }
-
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        return previous_mask
 
     def get_config(self) -> dict[str, Any]:
         allowed = self.allowed_transitions

@@ -7,7 +7,7 @@ from tf_ops import _cross, _tokenize, _unique
 from tf_ops._embedding import _functions as _bags
 from tf_ops._embedding._quantized import QuantizedTable
 from tf_ops._keras._symbolic import COMPOSITES, op_function
-from tf_ops._sequence import _crf, _decode, _tagging
+from tf_ops._sequence import _crf, _decode, _tagging, _words
 
 COMPOSITES[QuantizedTable] = ["data"], ["dim", "bits"]
 
@@ -39,3 +39,4 @@ marginals = op_function(_crf.marginals, compiles=True)
 partial_log_likelihood = op_function(_crf.partial_log_likelihood, compiles=True)
 
 spans = op_function(_tagging.spans)
+to_words = op_function(_words.to_words, compiles="num_words")

@@ -17,7 +17,7 @@ _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 # Each function, and whether it compiles. `.keras` files store their names, and those of the layers.
-_FUNCTIONS: dict[str, tuple[Callable[..., Any], bool]] = {}
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], bool | str]] = {}
 # Other classes of argument that hold tensors. Each has the names of its tensors and of its
 # constants, which are both attributes and arguments of its constructor.
 COMPOSITES: dict[type, tuple[list[str], list[str]]] = {}
@@ -112,7 +112,8 @@ class FunctionCall(OpLayer):
 
     def __init__(self, function: str, constants: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        call, self.supports_jit = _FUNCTIONS[function]
+        call, compiles = _FUNCTIONS[function]
+        self.supports_jit = compiles is True or constants.get(compiles or "") is not None
         self._function_name = function
         # Inside a partial, Keras does not wrap the constants in its tracking containers.
         self._function = functools.partial(call, **constants)
@@ -248,13 +249,14 @@ def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
 
 
 def op_function(
-    function: Callable[_Parameters, _Result], *, compiles: bool = False
+    function: Callable[_Parameters, _Result], *, compiles: bool | str = False
 ) -> Callable[_Parameters, _Result]:
     """Wraps a function so that it takes symbolic tensors, and so that AutoGraph leaves it alone.
 
     Args:
         function: A function of tensors. Saved models find it by its `__name__`.
-        compiles: Whether its results, on dense input, have sizes that XLA can know.
+        compiles: Whether its results, on dense input, have sizes that XLA can know, or else the
+            name of the argument that fixes those sizes.
     """
     signature = inspect.signature(function)
 

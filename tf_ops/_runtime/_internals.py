@@ -160,6 +160,10 @@ def is_within_reach_of_xla(variable: keras.Variable) -> bool:
 
 # ---- Layers and metrics
 
+_keras_state = _find(
+    "keras.src.backend.common.global_state:get_global_attribute", otherwise=lambda name: None
+)
+
 
 def keras_mask(tensor: Any) -> Any:
     """A tensor's Keras mask. Keras passes `mask` only to calls with a single tensor argument."""
@@ -169,6 +173,24 @@ def keras_mask(tensor: Any) -> Any:
 def set_keras_mask(tensor: Any, mask: Any) -> None:
     """For a mask that depends on more than the first argument, which is all `compute_mask` sees."""
     tensor._keras_mask = mask
+
+
+def producer(x: keras.KerasTensor) -> tuple[Any, list[keras.KerasTensor]]:
+    """The layer or op that gave a symbolic tensor, and its inputs. Nothing public leads back."""
+    if not hasattr(x, "_keras_history"):
+        return None, []
+    op, call, _ = x._keras_history
+    return op, _get(op, "_inbound_nodes")[call].input_tensors
+
+
+def outermost_running_layer() -> keras.Layer | None:
+    """The model whose call is under way. A layer is not told of the model that it is part of."""
+    return getattr(_keras_state("current_call_ctx"), "entry_layer", None)
+
+
+def layers_within(layer: keras.Layer) -> list[keras.Layer]:
+    """A layer and all that it holds. Only a model has `layers`, and only for one level."""
+    return _get(layer, "_flatten_layers")()
 
 
 def mark_higher_as_better(metric: keras.metrics.Metric) -> None:

@@ -3,15 +3,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._keras._decoder_layer import DecoderLayer
 from tf_ops._keras._masks import given_or_keras_mask
-from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._sequence import _decode, _sequences
 from tf_ops._tensors import TensorLike, _arguments
 
 
 @keras.saving.register_keras_serializable("tf_ops")
-class ConstrainedDecoder(OpLayer):
+class ConstrainedDecoder(DecoderLayer):
     """Decodes scores to tags under fixed transitions.
 
     The layer keeps its own copy of both matrices. They do not train.
@@ -37,6 +37,8 @@ class ConstrainedDecoder(OpLayer):
         lengths: Integer tensor `[B]`. Later steps do not count. Defaults to None, for all steps.
         mask: Boolean tensor `[B, T]`. Steps where it is false do not count, and those on either
             side of them are linked as neighbours. Defaults to None, for the Keras mask of `scores`.
+        training: Boolean. It changes no result. Keras sets it, so that the layer can refuse a loss
+            on its tags. Defaults to None.
 
     Returns:
         An int32 tensor `[B, T]`, in the layout of `scores`. Steps that do not count are -1. Viterbi
@@ -57,7 +59,6 @@ class ConstrainedDecoder(OpLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = True
         self.method = _arguments.choice("method", method, ("viterbi", "greedy"))
         self.allowed_transitions = _sequences.stored_matrix(
             "allowed_transitions", allowed_transitions, tf.bool
@@ -67,8 +68,13 @@ class ConstrainedDecoder(OpLayer):
         )
 
     def call(
-        self, scores: TensorLike, lengths: TensorLike = None, mask: TensorLike = None
+        self,
+        scores: TensorLike,
+        lengths: TensorLike = None,
+        mask: TensorLike = None,
+        training: bool | None = None,
     ) -> TensorLike:
+        self._check_loss(training)
         mask = given_or_keras_mask(mask, scores)
         scores = _sequences.checked_scores(scores)
         tags, _ = _decode.decode(
@@ -88,9 +94,6 @@ class ConstrainedDecoder(OpLayer):
                 kept &= _arguments.plain_booleans(mask)
             _internals.set_keras_mask(tags, kept)
         return _arguments.with_flat_values(scores, tags)
-
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        return previous_mask
 
     def get_config(self) -> dict[str, Any]:
         allowed, weights = self.allowed_transitions, self.transition_weights

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from seqeval import scheme as schemes
+from seqeval.metrics import classification_report
+
+from tf_ops import metrics, tagging
+
+# Each scheme's prefixes, and seqeval's scheme and prefixes that mean the same.
+SCHEMES = {
+    "BIO": ("BI", schemes.IOB2, "BI"),
+    "BIOES": ("BIES", schemes.IOBES, "BIES"),
+    "BILOU": ("BILU", schemes.IOBES, "BIES"),
+    "BMES": ("BMES", schemes.IOBES, "BIES"),
+    "IO": ("I", schemes.IOB1, "I"),
+    "IOB1": ("BI", schemes.IOB1, "BI"),
+}
+
+
+def labels_of(prefixes):
+    return ["O", *(f"{x}-{kind}" for kind in ("X", "Y-Z", "RARE", "ABSENT") for x in prefixes)]
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_the_report_and_the_metric_equal_seqeval(rng, scheme, strict):
+    prefixes, their_scheme, their_prefixes = SCHEMES[scheme]
+    labels, names, width = labels_of(prefixes), labels_of(their_prefixes), len(prefixes)
+    gold = rng.integers(1 + 2 * width, size=(150, 10))
+    guesses = rng.integers(1 + 3 * width, size=gold.shape)  # Only a prediction has a rare span.
+    predicted = np.where(rng.random(gold.shape) < 0.8, gold, guesses)
+    kept = rng.random(gold.shape) < 0.8
+    rows = [
+        [[names[i] for i in row] for row in map(np.compress, kept, x)] for x in (gold, predicted)
+    ]
+    mode = {"mode": "strict", "scheme": their_scheme} if strict else {}
+    expected = classification_report(*rows, output_dict=True, zero_division=0, **mode)
+    del expected["weighted avg"]
+
+    gold = np.where(kept, gold, -100)
+    found = tagging.report(gold, predicted, labels, scheme, strict=strict)
+    assert list(found) == list(expected) == ["RARE", "X", "Y-Z", "micro avg", "macro avg"]
+    assert found == {name: pytest.approx(row) for name, row in expected.items()}
+    config = metrics.SpanF1(labels, scheme, strict=strict).get_config()
+    f1 = metrics.SpanF1.from_config(config)(gold, predicted)
+    assert float(f1) == pytest.approx(expected["micro avg"]["f1-score"])

@@ -1,0 +1,1 @@
+"""The Keras model that trains an encoder and its CRFs together."""
