@@ -1,4 +1,4 @@
-"""What a tagger needs beyond Keras to reload within other models and from `.h5`, and to export itself."""
+"""What a tagger needs beyond Keras to be stored, and to export itself."""
 
 import json
 import os
