@@ -14,7 +14,7 @@ void CheckSpans(Choices& choices, const Workers&) {
                                                      : choices.Between(-1, labels - 1);
                           }));
   std::vector<int64_t> bits(labels);
-  for (int64_t i = 0; i < labels; ++i) bits[i] = plain[i] ^ (choices.OneIn(3) ? kParts : 0);
+  for (int64_t i = 0; i < labels; ++i) bits[i] = plain[i] ^ (choices.OneIn(3) * kParts);
   const IntegerArray roles(choices, bits);
   bool valid = true;
   for (int64_t i = 0; i < layout.size; ++i) valid &= tags[i] < labels;
