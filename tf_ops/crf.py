@@ -7,6 +7,7 @@ from tf_ops._keras._functions import (
     log_partition,
     marginals,
     partial_log_likelihood,
+    span_probabilities,
 )
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "log_partition",
     "marginals",
     "partial_log_likelihood",
+    "span_probabilities",
 ]

@@ -2,6 +2,7 @@
 #include "cc/kernels/kernel.h"
 #include "cc/lib/sequence/crf.h"
 #include "cc/lib/sequence/decode.h"
+#include "cc/lib/sequence/span_probabilities.h"
 #include "cc/lib/sequence/spans.h"
 #include "cc/lib/sequence/top_paths.h"
 
@@ -182,21 +183,47 @@ struct BestPaths final : CrfKernel<BestPaths> {
   }
 };
 
+Status ViewScheme(const Call& call, Scheme* scheme) {
+  const Tensor &roles = call.Input("roles"), &types = call.Input("types");
+  TF_OPS_TRY(CheckRank("roles", roles, 1));
+  TF_OPS_TRY(CheckShape("types", types, ShapeOf(roles)));
+  *scheme = {IntegersOf(roles), IntegersOf(types)};
+  return {};
+}
+
+struct SpanProbabilities final : CrfKernel<SpanProbabilities> {
+  using CrfKernel::CrfKernel;
+
+  template <class T>
+  Status RunOn(const Call& call, Batch<T>& batch) const {
+    const Tensor& tags = call.Input("tags");
+    TF_OPS_TRY(CheckShape("tags", tags, StepsOf(call.Input("scores"))));
+    Scheme scheme;
+    TF_OPS_TRY(ViewScheme(call, &scheme));
+    Buffer<T> probabilities;
+    Buffer<int64_t> splits;
+    TF_OPS_TRY(CrfSpanProbabilities(batch, IntegersOf(tags), scheme, &probabilities, &splits,
+                                    call.workers()));
+    T* out = nullptr;
+    TF_OPS_TRY(AllocateData(call, 0, {probabilities.size()}, &out));
+    std::copy_n(probabilities.data(), probabilities.size(), out);
+    return call.OutputSplits(1, splits);
+  }
+};
+
 class TagSpans final : public Kernel {
  public:
   using Kernel::Kernel;
 
   Status Run(const Call& call) const override {
-    const Tensor &tags = call.Input("tags"), &roles = call.Input("roles"),
-                 &types = call.Input("types");
+    const Tensor& tags = call.Input("tags");
     Rows rows;
     TF_OPS_TRY(call.InputRows("tags", tags, /*item_rank=*/0, &rows));
-    TF_OPS_TRY(CheckRank("roles", roles, 1));
-    TF_OPS_TRY(CheckShape("types", types, ShapeOf(roles)));
+    Scheme scheme;
+    TF_OPS_TRY(ViewScheme(call, &scheme));
     std::vector<Span> spans;
     Buffer<int64_t> splits;
-    TF_OPS_TRY(
-        FindSpans(IntegersOf(tags), rows, {IntegersOf(roles), IntegersOf(types)}, &spans, &splits));
+    TF_OPS_TRY(FindSpans(IntegersOf(tags), rows, scheme, &spans, &splits));
     int output = 0;
     for (const auto field : {&Span::start, &Span::end, &Span::type}) {
       int64_t* out = nullptr;
@@ -213,6 +240,7 @@ TF_OPS_REGISTER_KERNEL("TfOpsCrfScoreGrad", ScoreGrad);
 TF_OPS_REGISTER_KERNEL("TfOpsCrfMarginals", Marginals);
 TF_OPS_REGISTER_KERNEL("TfOpsCrfMarginalsGrad", MarginalsGrad);
 TF_OPS_REGISTER_KERNEL("TfOpsCrfDecode", BestPaths);
+TF_OPS_REGISTER_KERNEL("TfOpsCrfSpanProbabilities", SpanProbabilities);
 TF_OPS_REGISTER_KERNEL("TfOpsTagSpans", TagSpans);
 
 }  // namespace

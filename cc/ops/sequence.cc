@@ -45,9 +45,10 @@ absl::Status CrfDecodeShape(InferenceContext* c) {
   return SetCountableOutput(c, 1, scores);
 }
 
+template <int kItemRank>
 absl::Status SpansShape(InferenceContext* c) {
   ShapeHandle outer;
-  TF_RETURN_IF_ERROR(OuterShape(c, c->input(0), /*item_rank=*/0, &outer));
+  TF_RETURN_IF_ERROR(OuterShape(c, c->input(0), kItemRank, &outer));
   return SetRaggedOutputs(c, outer);
 }
 
@@ -271,6 +272,49 @@ tags: The states of each path, with -1 at steps that do not count and in paths t
 score: The score of each path, or -infinity if it does not exist.
 )doc");
 
+REGISTER_OP("TfOpsCrfSpanProbabilities")
+    .Input("scores: T")
+    .Input("transitions: T")
+    .Input("row_splits: Tsplits")
+    .Input("lengths: Tlengths")
+    .Input("mask: Tmask")
+    .Input("allowed_transitions: Tallowed")
+    .Input("allowed_tags: Tallowed_tags")
+    .Input("tags: Ttags")
+    .Input("roles: int64")
+    .Input("types: int64")
+    .Output("probabilities: T")
+    .Output("span_splits: int64")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("T: {float, double}")
+    .Attr("Tlengths: list({int32, int64}) >= 0")
+    .Attr("Tmask: list({bool}) >= 0")
+    .Attr("Tallowed: list({bool}) >= 0")
+    .Attr("Tallowed_tags: list({bool}) >= 0")
+    .Attr("Ttags: {int32, int64}")
+    .SetShapeFn(SpansShape</*kItemRank=*/1>)
+    .Doc(R"doc(
+Computes the probability, under a linear-chain CRF, of each span that TfOpsTagSpans finds in `tags`.
+
+That is the share of the legal paths which have a span with the same start, end and type.
+
+scores: [batch, steps, states], or [steps, states] for one row or for ragged rows.
+transitions: [states, states], indexed [from, to]. One more row and column hold the start and end.
+row_splits: The row splits of ragged rows, or an empty list.
+lengths: The number of leading steps that count in each row, or an empty list.
+mask: Whether each step counts, or an empty list.
+allowed_transitions: Whether each transition is legal, or an empty list.
+allowed_tags: Whether each state is legal at each step, shaped like `scores`, or an empty list.
+tags: A state for each step. At a step that does not count it is negative or has no role. At the
+  steps of a row that count, all are negative or none is.
+roles: For each state, the bits of Role in cc/lib/sequence/spans.h. No two states of one type may
+  take the same place in a span.
+types: For each state, the type of its span.
+probabilities: One for each span: 0 in a row without a legal path, and NaN in a row with a score of
+  NaN or +infinity.
+span_splits: The row splits of `probabilities`.
+)doc");
+
 REGISTER_OP("TfOpsTagSpans")
     .Input("tags: Ttags")
     .Input("row_splits: Tsplits")
@@ -282,7 +326,7 @@ REGISTER_OP("TfOpsTagSpans")
     .Output("span_splits: int64")
     .Attr("Tsplits: list({int32, int64}) >= 0")
     .Attr("Ttags: {int32, int64}")
-    .SetShapeFn(SpansShape)
+    .SetShapeFn(SpansShape</*kItemRank=*/0>)
     .Doc(R"doc(
 Finds the complete spans in each row of tags.
 

@@ -258,6 +258,14 @@ def _sequence_calls(form, make):
     scheme["types"] = make.integers([states], 2, tf.int64)
     yield "TagSpans", {"tags": tags, "row_splits": make.splits, **scheme}
 
+    # These are the roles of I and B in IOB1. Exactly the steps that count have a tag.
+    labels = np.arange(states if states < HUGE else 0)
+    scheme = {"roles": np.where(labels % 2, 29, 15), "types": labels // 2}
+    scheme = {key: tf.constant(x, tf.int64) for key, x in scheme.items()}
+    tagged = tf.where(limited["mask"][0], tags, -1) if tags.shape.num_elements() else tags
+    whole = {"lengths": [make.exactly(make.lengths)], "tags": tagged}
+    yield "CrfSpanProbabilities", {**limited, **whole, **scheme}
+
 
 def valid_calls(form, rules=("adam", "rowwise")):
     """Pairs of an op's name and its arguments. A size of 0 or HUGE makes some of them invalid."""

@@ -1,9 +1,12 @@
 """Tag schemes, as patterns over the prefixes of a span."""
 
+import collections
 import itertools
 import re
 
 import numpy as np
+
+from tests.reference.crf import every_path, logsumexp
 
 PATTERNS = {
     "BIO": "BI*",
@@ -47,3 +50,20 @@ def allowed_transitions(labels, scheme):
     rows = ([None, *a, *b, None] for a, b in itertools.product(pieces, repeat=2))
     neighbours = {pair for row in rows for pair in itertools.pairwise(row)}
     return np.array([[(a, b) in neighbours for b in [*labels, None]] for a in [*labels, None]])
+
+
+def shares_of_spans(scores, matrix, labels, scheme):
+    """For each span, the probability of the legal paths that have it."""
+    paths, shares = every_path(scores, matrix), collections.defaultdict(float)
+    log_sum = logsumexp([score for _, score in paths])
+    for path, score in paths:
+        for span in spans(path, labels, scheme):
+            shares[span] += np.exp(score - log_sum)
+    return shares
+
+
+def span_probabilities(scores, matrix, tags, labels, scheme):
+    """Those of the spans in `tags`. Every step counts."""
+    found = spans(tags, labels, scheme)
+    shares = shares_of_spans(scores, matrix, labels, scheme) if found else {}
+    return [shares[span] for span in found]

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 import tf_ops
 from tests.reference import tagging as reference
+from tests.sequence.test_crf_properties import ROUNDINGS, problems
 from tests.support import strategies as some
-from tests.support.calls import call
+from tests.support.calls import as_lists, assert_rounded, call
 from tests.support.helpers import to_lists
 
 pytestmark = pytest.mark.filterwarnings("ignore:labels cannot form a span")
@@ -66,3 +67,24 @@ def test_span_f1(data, meaning, layout, dtype):
     )
     expected = 2 * len(wanted & given_spans) / max(1, len(wanted) + len(given_spans))
     assert float(found) == pytest.approx(expected)
+
+
+@given(st.data(), schemes())
+def test_span_probabilities(data, meaning):
+    labels, scheme = meaning[0][:5], meaning[1]
+    problem = data.draw(problems(st.just(len(labels)), longest=4))._replace(allowed_tags=None)
+    batch, states = problem.batch, st.integers(0, len(labels) - 1)
+    paths = [data.draw(some.arrays(int, len(steps), states)) for steps in batch.counted()]
+    tags = problem.spread(paths, -100).astype(data.draw(some.index_types))
+    arguments = {**problem.arguments(data), "tags": data.draw(batch.forms(tags))}
+    del arguments["allowed_tags"]
+    found = call(data, tf_ops.crf.span_probabilities, labels=labels, scheme=scheme, **arguments)
+
+    expected = [
+        reference.span_probabilities(row, problem.matrix, path, labels, scheme)
+        for row, path in zip(problem.rows(), paths, strict=True)
+    ]
+    zeros = [[0] * len(row) for row in expected]
+    assert as_lists(found * 0) == batch.layout.outer.nest(zeros)
+    values = [x for row in expected for x in row]
+    assert_rounded(found, values, problem.dtype, ROUNDINGS, problem.scale)

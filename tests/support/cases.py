@@ -43,6 +43,10 @@ def spans(tags):
     return tf_ops.tagging.spans(tags, ["B-X", "I-X"])
 
 
+def span_probabilities(scores, tags):
+    return tf_ops.crf.span_probabilities(scores, tags, TRANSITIONS, ["B-X", "I-X"])
+
+
 # name: (function, arguments, the static shape of its first result)
 CASES = {
     "dense bag": (bag, [IDS.to_tensor(), WEIGHTS.to_tensor()], [3, 3]),
@@ -78,6 +82,8 @@ CASES = {
     "ragged decode_top_k": (crf(tf_ops.crf.decode_top_k, 2), [RAGGED_SCORES], [3, 2, None]),
     "dense spans": (spans, [LABELS], [3, None]),
     "ragged spans": (spans, [RAGGED_LABELS], [3, None]),
+    "dense span_probabilities": (span_probabilities, [SCORES, LABELS], [3, None]),
+    "ragged span_probabilities": (span_probabilities, [RAGGED_SCORES, RAGGED_LABELS], [3, None]),
 }
 
 

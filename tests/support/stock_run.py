@@ -17,6 +17,8 @@ LEFT_OUT = {
         "test_machines.py",
         "test_portable.py",
         "test_xla.py",
+        "test_a_model_that_decodes_and_weighs_its_spans_is_exported",
+        "test_many_states_agree_with_stock_ops",
         "test_replicas_train_as_one_device_does",
         "test_a_model_of_every_layer_reloads_in_a_new_process",
         "test_every_function_reloads_in_a_new_process",
@@ -39,6 +41,9 @@ LEFT_OUT = {
     "the graph is larger than it allows": ["test_a_quantized_model_is_saved_and_exported"],
     "tf.reshape refuses 254 axes, which a tensor may have": [
         "test_the_deepest_tensor_can_be_given_as_lists"
+    ],
+    "stock ops sum in float64 for either type, and take minutes to show it": [
+        "test_long_rows_and_huge_scores_in_float32"
     ],
     "stock ops do have second derivatives": ["test_second_derivatives_are_refused"],
 }

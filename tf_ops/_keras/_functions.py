@@ -7,7 +7,7 @@ from tf_ops import _cross, _tokenize, _unique
 from tf_ops._embedding import _functions as _bags
 from tf_ops._embedding._quantized import QuantizedTable
 from tf_ops._keras._symbolic import COMPOSITES, op_function
-from tf_ops._sequence import _crf, _decode, _tagging
+from tf_ops._sequence import _crf, _decode, _span_probabilities, _tagging
 
 COMPOSITES[QuantizedTable] = ["data"], ["dim", "bits"]
 
@@ -37,5 +37,6 @@ log_likelihood = op_function(_crf.log_likelihood, compiles=True)
 log_partition = op_function(_crf.log_partition, compiles=True)
 marginals = op_function(_crf.marginals, compiles=True)
 partial_log_likelihood = op_function(_crf.partial_log_likelihood, compiles=True)
+span_probabilities = op_function(_span_probabilities.span_probabilities)
 
 spans = op_function(_tagging.spans)

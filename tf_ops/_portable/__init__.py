@@ -17,7 +17,7 @@ import tensorflow as tf
 
 from tf_ops._portable import _cross, _tokenize, _unique
 from tf_ops._portable._embedding import _bags, _tables, _updates
-from tf_ops._portable._sequence import _crf, _decoders, _spans
+from tf_ops._portable._sequence import _crf, _decoders, _span_probabilities, _spans
 from tf_ops._portable._tensors import _layout
 from tf_ops._runtime import _library
 from tf_ops._tensors import _arguments
@@ -51,6 +51,7 @@ _library.register_twin("tf_ops_resource_embedding_bag", _called_like_an_op(_bags
 _register(_updates.sum_rows, _updates.update_rows)
 _register(_crf.crf_decode, _crf.crf_marginals, _crf.crf_score)
 _register(_decoders.constrained_decode, _spans.tag_spans)
+_register(_span_probabilities.crf_span_probabilities)
 _register(_cross.cross, _cross.cross_hashed)
 _register(_unique.unique, _unique.unique_per_row)
 _register(_tokenize.tokenize_from_labels, _tokenize.tokenize_from_logits)

@@ -5,6 +5,9 @@
 // A Chain never stores these. It has the fields of ChainBase, and applies them:
 //   Earlier(t, later, out)    out[i] = sum over j of link(t)[i][j] later[j]
 //   Later(t, earlier, out)    out[j] = sum over i of earlier[i] link(t)[i][j]
+//   LinkAt(t, i, j)           link(t)[i][j]
+//   LinksFrom(t, i, out)      out[j] = link(t)[i][j]
+//   LinksInto(t, j, out)      out[i] = link(t)[i][j]
 //   AddLinks(left, right, weight, sums)
 //       sums[i][j] += weight * sum over t of left[t - 1][i] link(t)[i][j] right[t][j],
 //       where a `left` without data stands for ones.

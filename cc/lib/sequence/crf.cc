@@ -9,13 +9,6 @@
 namespace tf_ops::sequence {
 namespace {
 
-// Roughly what a step takes, if it needs this many products with the transitions.
-template <class T>
-double StepNs(const Batch<T>& batch, int products) {
-  const double states = batch.scores.states;
-  return products * (10 + states * batch.transitions.padded_states() * sizeof(T) / 160);
-}
-
 // Finds the first tag of a sequence that is out of range or breaks a constraint.
 template <class T>
 Status CheckPath(const Batch<T>& batch, const Integers& tags, const Sequence& sequence) {

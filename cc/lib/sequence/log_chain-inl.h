@@ -84,6 +84,19 @@ class LogChain : public ChainBase<T> {
     }
   }
 
+  double LinkAt(int64_t t, int64_t i, int64_t j) const {
+    return std::exp(log_alpha_[t - 1][i] + weights_[i][j] - peaks_[t][j]) / sums_[t][j];
+  }
+
+  void LinksFrom(int64_t t, int64_t i, T* out) const {
+    for (int64_t j = 0; j < width; j += kStep) hn::Store(Link(t, i, j), d, out + j);
+  }
+
+  void LinksInto(int64_t t, int64_t j, T* out) const {
+    for (int64_t i = 0; i < states; ++i) out[i] = LinkAt(t, i, j);
+    std::fill(out + states, out + width, 0);
+  }
+
   void AddLinks(Table<const T> left, Table<const T> right, T weight, Table<double> sums) const {
     for (int64_t t = 1; t < sequence.length; ++t) {
       for (int64_t i = 0; i < states; ++i) {

@@ -13,6 +13,7 @@
 #include "cc/lib/sequence/lane_chains-inl.h"
 #include "cc/lib/sequence/log_chain-inl.h"
 #include "cc/lib/sequence/scaled_chain-inl.h"
+#include "cc/lib/sequence/span_chain-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_ops::sequence::HWY_NAMESPACE {
@@ -204,6 +205,37 @@ void AddCovariances(const Posterior<T>& posterior, const Group& group, const T* 
   });
 }
 
+template <class T, class Chain>
+void SpanProbabilitiesOf(const Chain& chain, const SpanList& list, Scratch& scratch, T* out) {
+  const Sequence& sequence = chain.sequence;
+  const int64_t begin = list.splits[sequence.row], end = list.splits[sequence.row + 1];
+  if (!std::isfinite(chain.log_sum)) {
+    std::fill(out + begin, out + end, chain.log_sum < 0 ? 0 : std::numeric_limits<T>::quiet_NaN());
+    return;
+  }
+  // Turns an offset in the row into a step of the chain. The offsets never decrease.
+  auto step_at = [&, start = list.rows.start(sequence.row), has_holes = sequence.has_holes(),
+                  t = int64_t{0}](int64_t offset) mutable {
+    if (!has_holes) return start + offset - sequence.steps[0];
+    while (sequence.steps[t] < start + offset) ++t;
+    return t;
+  };
+  const SpanChain<T, Chain> spans(chain, list.tags, scratch);
+  for (int64_t i = begin; i < end; ++i) {
+    const Span& span = list.spans[i];
+    const int64_t first = step_at(span.start), last = step_at(span.end - 1);
+    out[i] = spans.Probability(first, last, span.type);
+  }
+}
+
+template <class T>
+void SpanProbabilities(const Posterior<T>& posterior, const Group& group, const SpanList& list,
+                       Scratch& scratch, T* out) {
+  ForEachSmoothedChain(posterior, group, scratch, [&](int, const auto& chain) {
+    SpanProbabilitiesOf(chain, list, scratch, out);
+  });
+}
+
 }  // namespace
 }  // namespace tf_ops::sequence::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -238,6 +270,12 @@ template <class T>
 void Posterior<T>::AddCovariances(const Group& group, const T* cotangent, Scratch& scratch,
                                   const Derivatives<T>& out) const {
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(AddCovariances<T>)(*this, group, cotangent, scratch, out);
+}
+
+template <class T>
+void Posterior<T>::SpanProbabilities(const Group& group, const SpanList& list, Scratch& scratch,
+                                     T* out) const {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(SpanProbabilities<T>)(*this, group, list, scratch, out);
 }
 
 template class Factors<float>;

@@ -6,6 +6,7 @@
 
 #include "cc/base/parallel.h"
 #include "cc/lib/sequence/batch.h"
+#include "cc/lib/sequence/span_tags.h"
 
 namespace tf_ops::sequence {
 
@@ -26,6 +27,13 @@ class Factors {
   const Transitions<T>& transitions_;
   Buffer<T> peak_, from_, into_;
 };
+
+// Roughly what a step takes, if it needs this many products with the transitions.
+template <class T>
+double StepNs(const Batch<T>& batch, int products) {
+  const double states = batch.scores.states;
+  return products * (10 + states * batch.transitions.padded_states() * sizeof(T) / 160);
+}
 
 // Where derivatives are added up. `links` is [states + 1, states + 1], with the start and the end
 // last, and rows of at least Transitions::padded_states. It may be left out.
@@ -54,6 +62,10 @@ struct Posterior {
   // like the scores. The group must not be in lanes.
   void AddCovariances(const Group& group, const T* cotangent, Scratch& scratch,
                       const Derivatives<T>& out) const;
+
+  // Writes the probability of each span in the group's rows to its place in `out`. Spans must begin
+  // and end at steps that count, and have a tag at each such step. The group must not be in lanes.
+  void SpanProbabilities(const Group& group, const SpanList& list, Scratch& scratch, T* out) const;
 };
 
 }  // namespace tf_ops::sequence

@@ -86,6 +86,18 @@ class ScaledChain : public ChainBase<T> {
     Apply(earlier, alpha_[t - 1], factors_->from(), inverse_arrivals(t), out);
   }
 
+  double LinkAt(int64_t t, int64_t i, int64_t j) const {
+    return double{alpha_[t - 1][i]} * factors_->from()[i][j] * inverse_arrivals(t)[j];
+  }
+
+  void LinksFrom(int64_t t, int64_t i, T* out) const {
+    Scale(factors_->from()[i], inverse_arrivals(t), alpha_[t - 1][i], out);
+  }
+
+  void LinksInto(int64_t t, int64_t j, T* out) const {
+    Scale(factors_->into()[j], alpha_[t - 1], inverse_arrivals(t)[j], out);
+  }
+
   // The factors are the same at every step, so what is left to sum is a product of two matrices.
   void AddLinks(Table<const T> left, Table<const T> right, T weight, Table<double> sums) const {
     for (int64_t first = 1; first < sequence.length; first += kStepsPerSum) {
@@ -227,6 +239,14 @@ class ScaledChain : public ChainBase<T> {
       const V inverse = hn::Div(hn::Set(d, 1), arrival);
       hn::Store(inverse, d, arrivals + s);
       hn::Store(hn::Mul(hn::Load(d, later + s), inverse), d, ratios + s);
+    }
+  }
+
+  // out = factors * (x * scale)
+  HWY_INLINE void Scale(const T* factors, const T* x, T scale, T* out) const {
+    for (int64_t s = 0, end = width; s < end; s += kLanes<T>) {
+      const V scaled = hn::Mul(hn::Load(d, x + s), hn::Set(d, scale));
+      hn::Store(hn::Mul(hn::Load(d, factors + s), scaled), d, out + s);
     }
   }
 

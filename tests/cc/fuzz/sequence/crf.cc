@@ -204,7 +204,9 @@ void CheckCrf(Choices& choices, const Workers& workers) {
   using C = Checker<T>;
   const auto check = choices.Pick({&C::Score, &C::Score, &C::Marginals, &C::MarginalsGradients});
   Problem<T> problem(choices, Problem<T>::kCrf);
-  if (problem.Accept()) (C(choices, problem, workers).*check)();
+  if (!problem.Accept()) return;
+  (C(choices, problem, workers).*check)();
+  if (choices.OneIn(3)) CheckSpanProbabilities(choices, problem, workers);
 }
 
 TF_OPS_FOR_FLOAT_AND_DOUBLE(CheckCrf);

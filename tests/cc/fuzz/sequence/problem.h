@@ -187,6 +187,8 @@ class Problem {
 
 template <class T>
 void CheckCrf(Choices& choices, const Workers& workers);
+template <class T>
+void CheckSpanProbabilities(Choices& choices, Problem<T>& problem, const Workers& workers);
 void CheckSpans(Choices& choices, const Workers& workers);
 
 }  // namespace tf_ops::sequence
