@@ -51,7 +51,9 @@ def test_spans_and_transitions_agree_with_seqeval_on_every_short_sequence(scheme
         assert allowed[[-1, *row], [*row, -1]].all() == all_in_spans
 
 
-@every_scheme
+@pytest.mark.parametrize(
+    "scheme", [pytest.param(x, marks=[pytest.mark.ci] * x.startswith("IO")) for x in SCHEMES]
+)
 def test_span_f1_equals_seqeval(rng, scheme):
     labels = labels_of(SCHEMES[scheme][0])
     gold = rng.integers(len(labels), size=(200, 12))
