@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._portable._sequence._scan import scan
 from tf_ops._portable._tensors._rows import Rows
 from tf_ops._tensors import _checks
 from tf_ops._tensors._checks import checked, flat, shape_of
@@ -78,9 +79,7 @@ class Steps:
     ) -> Any:
         """The values of `state = step(state, *inputs[t])`, which skips steps that do not count."""
 
-        def advance(state: Any, now: tuple[tf.Tensor, ...]) -> Any:
-            kept, *arguments = now
-
+        def advance(state: Any, kept: tf.Tensor, *arguments: tf.Tensor) -> Any:
             def choose(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
                 chosen = tf.where(kept if old.shape.rank == 1 else kept[:, None], new, old)
                 chosen.set_shape(old.shape)
@@ -88,7 +87,7 @@ class Steps:
 
             return tf.nest.map_structure(choose, step(state, *arguments), state)
 
-        return tf.scan(advance, (self.kept, *inputs), start, reverse=reverse)
+        return scan(advance, start, (self.kept, *inputs), reverse)
 
     def bounded(
         self, name: str, matrix: tf.Tensor, fill: Any, start_and_end: str = "by_shape"
