@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_ops._portable._sequence._scan import scan
 from tf_ops._portable._tensors._rows import Rows
+from tf_ops._runtime._library import is_compiling
 from tf_ops._tensors import _checks
 from tf_ops._tensors._checks import checked, flat, shape_of
 
@@ -29,6 +30,8 @@ class Steps:
         if scores.shape.rank is None:
             wanted = "scores must be [batch, steps, states] or [steps, states]"
             scores = _checks.with_rank(wanted, scores, 2, 3)
+        # The gradient of a compiled function is compiled too, but may be traced outside of it.
+        self._for_xla = is_compiling()
         self.rows = rows = Rows("scores", scores, row_splits, 1)
         if not scores.shape.num_elements():
             rows.values = _with_few_unfilled_places(rows)
@@ -87,7 +90,7 @@ class Steps:
 
             return tf.nest.map_structure(choose, step(state, *arguments), state)
 
-        return scan(advance, start, (self.kept, *inputs), reverse)
+        return scan(advance, start, (self.kept, *inputs), reverse, self._for_xla)
 
     def bounded(
         self, name: str, matrix: tf.Tensor, fill: Any, start_and_end: str = "by_shape"

@@ -5,17 +5,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops._runtime._library import is_compiling
 
-
-def scan(step: Callable[..., Any], start: Any, inputs: Sequence[tf.Tensor], reverse: bool) -> Any:
+def scan(
+    step: Callable[..., Any], start: Any, inputs: Sequence[tf.Tensor], reverse: bool, for_xla: bool
+) -> Any:
     """The values of `state = step(state, *inputs[t])`, stacked in the order of `inputs`."""
-    if not is_compiling():
+    if not for_xla:
         return tf.scan(lambda state, now: step(state, *now), tuple(inputs), start, reverse=reverse)
 
     # tf.scan reads and writes lists by index. To XLA a list is one array, and the gradient of such
-    # an access copies all of it at every step. The gradient of a pop is a push, and the reverse,
-    # and those stay in place.
+    # an access copies all of it at every step. A push and a pop are each other's gradient, and
+    # both work in place.
     length, states = tf.shape(inputs[0])[0], tf.nest.flatten(start)
 
     def advance(time: tf.Tensor, state: Any, unread: list[Any], written: list[Any]) -> Any:
