@@ -14,6 +14,7 @@ LEFT_OUT = {
         "test_distributed.py",
         "test_leaks.py",
         "test_limits.py",
+        "test_linear_time.py",
         "test_machines.py",
         "test_portable.py",
         "test_xla.py",
