@@ -63,8 +63,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.steps", description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=["likelihood"])
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-    parser.add_argument("--steps", type=int, default=256, help="the shorter of the two lengths")
-    parser.add_argument("--calls", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=100, help="the shorter of the two lengths")
+    parser.add_argument("--calls", type=int, default=4)
     options = parser.parse_args()
     lengths = options.steps, 10 * options.steps
     print("| Job | Mode | {:,} steps, ms | {:,} steps, ms | Ratio |".format(*lengths))
