@@ -5,13 +5,16 @@ import re
 import pytest
 import tensorflow as tf
 
-from tests.modes.test_xla import compiled
 from tests.support.helpers import assert_close, raises, with_gradients
 from tf_ops import crf
 
 pytestmark = pytest.mark.ci
 
 ARGUMENTS = tf.reshape(tf.sin(tf.range(600.0)), [2, 100, 3]), tf.eye(3)
+
+
+def compiled(function):
+    return tf.function(function, jit_compile=True, autograph=False)
 
 
 @pytest.mark.parametrize("function", [crf.log_partition, crf.marginals])

@@ -19,9 +19,9 @@ def scan(
     length, states = tf.shape(inputs[0])[0], tf.nest.flatten(start)
 
     def advance(time: tf.Tensor, state: Any, unread: list[Any], written: list[Any]) -> Any:
-        unread, now = zip(*map(_pop, unread, inputs), strict=True)
+        rest, now = zip(*map(_pop, unread, inputs), strict=True)
         state = step(state, *now)
-        return time + 1, state, list(unread), list(map(_push, written, tf.nest.flatten(state)))
+        return time + 1, state, list(rest), list(map(_push, written, tf.nest.flatten(state)))
 
     unread = [_stack_of(x if reverse else tf.reverse(x, [0])) for x in inputs]
     written = [_empty_stack(x, length) for x in states]
