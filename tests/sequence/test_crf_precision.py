@@ -95,3 +95,8 @@ def test_rounding_never_makes_a_likelihood_positive(rng):
     scores = np.float32(rng.standard_normal((200, 9, 1)))
     likelihood = crf.log_likelihood(scores, np.zeros((200, 9), int), [[0.3]]).numpy()
     assert -1e-5 < likelihood.min() <= likelihood.max() <= 0
+
+
+def test_one_huge_score_does_not_swamp_the_marginals_of_other_steps():
+    found = crf.marginals([[[0, 1e30, 0], [0, 0, 0]]], np.zeros((3, 3), np.float32))
+    assert_allclose(found, [[[0, 1, 0], [1 / 3] * 3]], 1e-6)

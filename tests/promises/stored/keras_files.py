@@ -125,13 +125,57 @@ def observe_tagger(model):
     return {"tags": tags, **logs, **training.state_after_a_step(model)}
 
 
-def _keras_file(make, observe):
+def _tags_and_weights(model):
+    return {"tags": model(WORD_IDS), "weights": training.whole_arrays(model.weights)}
+
+
+PIECES = {
+    "pieces": WORD_IDS,
+    "word_ids": tf.where(WORD_IDS > 0, tf.range(WORD_IDS.shape[1]) // 2, -1),
+}
+HEAD_TAGS = dict.fromkeys(["names", "parts"], BATCH["tags"][:, :2] % 2)
+
+
+def _tagger_with_heads():
+    x = {name: keras.Input((None,), dtype=x.dtype.name, name=name) for name, x in PIECES.items()}
+    vectors = keras.layers.Embedding(10, 3)(x["pieces"])
+    scores, mask = tf_ops.tagging.to_words(vectors, x["word_ids"], num_words=3)
+    encoder = keras.Model(x, {"names": (scores, mask), "parts": keras.layers.Dense(2)(scores)})
+    heads = {"parts": layers.CRF(transitions_regularizer="l2"), "names": ALLOWED}
+    model = training.fill(tf_ops.models.CRFTagger(encoder, heads=heads))
+    metrics = {"names": tf_ops.metrics.SpanF1(LABELS, "IOB1", strict=False)}
+    model.compile(
+        optimizers.SGD(0.1, momentum=0.9), None, {"parts": 2.0}, metrics, jit_compile=False
+    )
+    model.run_eagerly = True  # One step is faster than its trace.
+    model.train_on_batch(PIECES, HEAD_TAGS)
+    return model
+
+
+def _observe_heads(model):
+    tags, model.run_eagerly = model(PIECES), True
+    model.reset_metrics()
+    logs = model.train_on_batch(PIECES, HEAD_TAGS, return_dict=True)
+    logs = {name: np.float32(value) for name, value in logs.items()}
+    return {**tags, **logs, **training.state_after_a_step(model)}
+
+
+def span_finder():
+    """A model around a tagger, whose encoder and CRF it shares."""
+    x, inner = keras_inputs("tags"), tagger()
+    scores, mask = inner.encode(x["tags"])
+    tags, transitions = inner.crf(scores, mask=mask), numbers(4, 4)
+    chances = crf.span_probabilities(scores, tags, transitions, LABELS, "IOB1", mask=mask)
+    return training.fill(keras.Model(x, {"tags": inner(x["tags"]), "chances": chances}))
+
+
+def _keras_file(make, observe, name="model.keras"):
     def save(folder):
         model = make()
-        model.save(folder / "model.keras")
+        model.save(folder / name)
         return model
 
-    return Fixture(save, lambda folder: keras.saving.load_model(folder / "model.keras"), observe)
+    return Fixture(save, lambda folder: keras.saving.load_model(folder / name), observe)
 
 
 # LazyAdam and RowwiseAdagrad train the models above.
@@ -148,6 +192,9 @@ FIXTURES = {
     "every_function": _keras_file(_every_function, training.outputs_and_next_step),
     "quantized_layers": _keras_file(_quantized_layers, _outputs_and_weights),
     "tagger": _keras_file(trained_tagger, observe_tagger),
+    "heads": _keras_file(_tagger_with_heads, _observe_heads),
+    "tagger_h5": _keras_file(lambda: training.fill(tagger()), _tags_and_weights, "model.h5"),
+    "span_finder": _keras_file(span_finder, _outputs_and_weights),
     **{
         name: _keras_file(functools.partial(_table_trained_by, x), training.outputs_and_next_step)
         for name, x in _OPTIMIZERS.items()

@@ -4,6 +4,7 @@ import keras
 import tensorflow as tf
 
 import tf_ops
+from tests.promises.stored import keras_files
 from tests.promises.stored.fixture import Fixture
 from tests.promises.stored.inputs import BATCH, IDS, LABELS, keras_inputs, numbers
 from tests.promises.stored.training import fill, loss_of
@@ -123,7 +124,13 @@ def _observe_export(model):
     return {"serve": model.serve({"ids": IDS, "words": words}), **dict(sorted(named.items()))}
 
 
+def _export_spans(folder):
+    tf_ops.export(keras_files.span_finder(), folder / "model")
+    return _load(folder)
+
+
 FIXTURES = {
+    "spans_export": Fixture(_export_spans, _load, lambda x: x.serve({"tags": BATCH["tags"]})),
     "every_op": Fixture(_save_every_op, _load, _observe_every_op),
     "export": Fixture(_export, _load, _observe_export),
 }

@@ -80,6 +80,12 @@ def _summable(x: tf.Tensor) -> tf.Tensor:
     return _filled(~((x > _IMPOSSIBLE) & (x < math.inf)), _IMPOSSIBLE, x)
 
 
+def _centred(scores: tf.Tensor) -> tf.Tensor:
+    """A shift changes no probability, and keeps one huge score from swamping all later ones."""
+    top = tf.stop_gradient(tf.reduce_max(scores, 2, keepdims=True))
+    return scores - _filled(top <= _IMPOSSIBLE, 0, top)
+
+
 class _Crf:
     """`scores` and `weights` are -infinity where a constraint forbids them."""
 
@@ -155,7 +161,7 @@ class _Crf:
         return self._totals(self._arrivals(_summable(scores))) + self._poison(scores)
 
     def marginals(self) -> tf.Tensor:
-        scores = _summable(self.scores)
+        scores = _centred(_summable(self.scores))
         forward, backward = self._arrivals(scores), self._arrivals(scores, reverse=True)
         sums = forward + backward - scores
         marginals = tf.exp(sums - _log_sum_exp(sums, 2)[..., None])

@@ -7,7 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._portable._sequence._batch import Steps, split_transitions
-from tf_ops._portable._sequence._crf import _IMPOSSIBLE, _Crf, _filled, _log_sum_exp, _summable
+from tf_ops._portable._sequence._crf import (
+    _IMPOSSIBLE,
+    _centred,
+    _Crf,
+    _filled,
+    _log_sum_exp,
+    _summable,
+)
 from tf_ops._portable._sequence._spans import (
     _BEGINS,
     _CONTINUES,
@@ -86,10 +93,7 @@ class _Spans:
         roles: np.ndarray,
         types: np.ndarray,
     ) -> None:
-        steps, labels, scores = crf.steps, len(roles), _summable(crf.scores)
-        # A shift changes no probability, and keeps one huge score from swamping all later ones.
-        top = tf.reduce_max(scores, 2, keepdims=True)
-        scores -= _filled(top == _IMPOSSIBLE, 0, top)
+        steps, labels, scores = crf.steps, len(roles), _centred(_summable(crf.scores))
         forward, backward = crf._arrivals(scores), crf._arrivals(scores, reverse=True)
         self.totals = crf._totals(forward)
 
