@@ -50,7 +50,10 @@ STEPS = {
         "FunctionCache.lookup",
     ],
     "tf_ops.layers.CRF()(tf.ones([1, 1, 1]))": ["TimeDistributed.call"],
-    "tf_ops.models.CRFTagger(keras.layers.Identity())(tf.ones([1, 1, 1]))": ["Operation.__call__"],
+    "tf_ops.models.CRFTagger(keras.layers.Identity())(tf.ones([1, 1, 1]))": [
+        "Operation.__call__",
+        "tensorflow.python.eager.execute.execute",
+    ],
     "tf_ops.optimizers.SGD().build([tf.Variable(1.0)])": ["LossScaleOptimizer.check_finite"],
     "tf_ops.layers.EmbeddingBag(4, 2, num_shards=2).build()": [
         "LossScaleOptimizer._trackable_children"

@@ -79,6 +79,21 @@ class Characters(layers.Layer):
         return self.scores(self.context(tf.ensure_shape(x + spelt, x.shape)))
 
 
+def written_by_hand(call, **parts):
+    """A subclassed model with these layers as attributes."""
+
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            for name, layer in parts.items():
+                setattr(self, name, layer)
+
+        def call(self, inputs):
+            return call(self, inputs)
+
+    return Model()
+
+
 ENCODERS = {
     "bilstm": lambda: functional(lambda x, _: bilstm()(x)),
     "stacked": chain(bilstm, bilstm),

@@ -8,10 +8,18 @@ from keras import layers
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.sequence import encoders
-from tests.sequence.encoders import ENCODERS, bilstm, convolution, embedding, tagger_of
+from tests.sequence.encoders import (
+    ENCODERS,
+    bilstm,
+    convolution,
+    embedding,
+    tagger_of,
+    written_by_hand,
+)
 from tests.support.helpers import our_warnings, raises
 from tf_ops.layers import CRF, ConstrainedDecoder
 from tf_ops.models import CRFTagger
+from tf_ops.tagging import to_words
 
 pytestmark = pytest.mark.filterwarnings("ignore:Layer '.* was passed an input with a mask")
 
@@ -70,19 +78,90 @@ def test_other_models_run_as_keras_has_them():
 def test_a_mask_of_other_steps_is_not_used():
     tagger = CRFTagger(keras.Sequential([embedding(), layers.Cropping1D(1), layers.Dense(3)]))
     (message,) = our_warnings(lambda: [tagger(PADDED), tagger(PADDED)])
-    assert "does not fit the encoder's scores" in message and "(Embedding)" in message
+    assert "does not reach the encoder's scores" in message and "(Embedding)" in message
     traced = tf.function(lambda x: tagger(x), [tf.TensorSpec([None, None], tf.int32)])
     assert traced(PADDED).shape == (2, 3) and np.all(traced(PADDED) >= 0)
 
 
+def in_both_modes(tagger):
+    def traced(x):
+        specs = tf.nest.map_structure(lambda y: tf.TensorSpec([None] * y.ndim, y.dtype), x)
+        return tf.function(lambda x: tagger.encode(x)).get_concrete_function(specs)(x)
+
+    return [tagger.encode, traced]
+
+
 def test_each_of_two_sequences_keeps_its_own_mask():
-    text, query = (keras.Input((None,), dtype="int32") for _ in range(2))
-    x, other = (convolution()(embedding()(words)) for words in (text, query))
-    scores = layers.Dense(3)(layers.MultiHeadAttention(1, 2)(x, other))
-    tagger = encoders.randomized(CRFTagger(keras.Model([text, query], scores)))
-    scores, mask = tagger.encode([PADDED[:1], PADDED[1:]])
-    assert_array_equal(mask, PADDED[:1] > 0)
-    assert_allclose(scores[:, :3], tagger.encode([ROW, ROW])[0], 1e-4)
+    def call(self, inputs):
+        x, query = (self.words(words) * 2 for words in inputs)
+        keys = tf.tile(tf.eye(5, 4)[None], [tf.shape(x)[0], 1, 1])  # As many as the padded steps.
+        summary = self.pool(query)[:, None]
+        return self.scores(summary * x + self.attention(x, query) + self.attention(x, keys))
+
+    parts = {"attention": layers.MultiHeadAttention(1, 2), "pool": layers.GlobalMaxPooling1D()}
+    tagger = CRFTagger(written_by_hand(call, words=embedding(), scores=layers.Dense(3), **parts))
+    expected = tagger.encode([ROW, ROW])[0]
+    for encode in in_both_modes(tagger):
+        scores, mask = encode([PADDED[:1], PADDED[1:]])
+        assert_array_equal(mask, PADDED[:1] > 0)
+        assert_allclose(scores[:, :3], expected, 1e-4, 1e-6)
+
+
+def test_pieces_keep_their_mask_beside_that_of_as_many_words():
+    def call(self, pieces):
+        x = self.pieces(pieces) * 2
+        words, _ = to_words(x, tf.where(pieces > 0, 0, -1), num_words=5)
+        return {"tags": words, "pooled": self.pool(x)}
+
+    encoder = written_by_hand(call, pieces=embedding(), pool=layers.GlobalAveragePooling1D())
+    tagger = CRFTagger(encoder, heads={"tags": None})
+    assert_allclose(tagger(PADDED)["pooled"], np.tile(tagger(ROW)["pooled"], [2, 1]), 1e-5)
+
+
+def each_word(*inner):
+    return [layers.TimeDistributed(layer) for layer in inner]
+
+
+SPELLINGS = {
+    "outside": lambda: [embedding(), *each_word(convolution(), layers.GlobalMaxPooling1D())],
+    "apart": lambda: each_word(embedding(), layers.GRU(2, go_backwards=True), layers.Dense(2)),
+    "within": lambda: each_word(keras.Sequential([embedding(), bilstm(), layers.GRU(2)])),
+}
+
+
+@pytest.mark.parametrize(
+    "kind", [x if x == "outside" else pytest.param(x, marks=pytest.mark.ci) for x in SPELLINGS]
+)
+def test_the_padding_of_characters_changes_nothing(kind):
+    words, letters = keras.Input((None,), dtype="int32"), keras.Input((None, None), dtype="int32")
+    x = letters
+    for layer in SPELLINGS[kind]():
+        x = layer(x)
+    scores = convolution()(layers.Concatenate()([x, embedding()(words)]))
+    tagger = encoders.randomized(CRFTagger(keras.Model([words, letters], scores)))
+    spelt = tf.constant([[[1, 2], [3, 0], [4, 5]]])
+    expected = tagger.encode([ROW, spelt])[0]
+    for encode in in_both_modes(tagger):
+        scores, mask = encode([PADDED[:1], tf.pad(spelt, [[0, 0], [0, 2], [0, 3]])])
+        assert_array_equal(mask, PADDED[:1] > 0)
+        assert_allclose(scores[:, :3], expected, 1e-4, 1e-6)
+
+
+def test_a_layer_of_ones_own_gets_only_a_mask_that_keras_could_give():
+    class Listener(layers.Layer):
+        def call(self, x, mask=None):
+            masks.append(mask)
+            return x
+
+    def call(self, words):
+        return self.second(self.first(self.gru(self.words(words))) * 2)
+
+    masks, gru = [], layers.GRU(3, return_sequences=True)
+    parts = {"first": Listener(), "second": Listener(name="second")}
+    tagger = CRFTagger(written_by_hand(call, words=embedding(), gru=gru, **parts))
+    (message,) = our_warnings(lambda: tagger(PADDED))
+    assert_array_equal(masks[-2], PADDED > 0)
+    assert masks[-1] is None and "layer 'second' (Listener) runs without a mask" in message
 
 
 @pytest.mark.parametrize(
@@ -135,6 +214,16 @@ def test_a_decoding_layer_names_what_loses_its_mask(make, expected):
     (message,) = our_warnings(lambda: CRF()(scores))
     assert expected in message and repr(layer.name) in message
     assert our_warnings(lambda: CRF()(scores, mask=keras.ops.not_equal(words, 0))) == []
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_a_decoding_layer_in_a_subclass_warns_of_a_lost_mask(decoder):
+    def model(step):
+        return written_by_hand(lambda m, x: m.tags(step(m.x(x))), x=embedding(), tags=decoder())
+
+    assert our_warnings(lambda: model(lambda x: x)(PADDED)) == []
+    (message,) = our_warnings(lambda: model(lambda x: x * 2)(PADDED))
+    assert "(Embedding) does not reach" in message
 
 
 @pytest.mark.parametrize("decoder", DECODERS)

@@ -110,6 +110,13 @@ def test_fit_warns_once_of_hidden_steps_that_the_mask_keeps(jit_compile):
     assert "tf_ops.tagging.to_words" in message
 
 
+def test_evaluate_warns_once_of_tags_that_the_mask_hides():
+    model, words = tagger_that_gives([0, 1], run_eagerly=True), np.int32([[1, 0, 1]])
+    assert our_warnings(lambda: logs_of(model, words, np.int32([[1, 0, -1]]))) == []
+    (message,) = our_warnings(lambda: [logs_of(model, words, words * 0 + 1) for _ in range(2)])
+    assert "hides steps that have a tag above 0" in message
+
+
 def test_a_row_with_a_tag_for_each_kept_step_goes_to_those_steps():
     model = tagger_that_gives([0, 1, 2, 0], run_eagerly=True)
     words, dense = np.int32([[0, 1, 2, 3], [1, 0, 2, 0]]), np.int32([[-1, 1, 2, 0], [1, -1, 2, -1]])

@@ -22,7 +22,7 @@ def our_warnings(function):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", UserWarning)
-        warnings.filterwarnings("ignore", r"Layer '|`shuffle=True`|`build\(\)`")
+        warnings.filterwarnings("ignore", r"Layer '\w+' \(of type|`shuffle=True`|`build\(\)`")
         function()
     return [str(x.message) for x in caught]
 

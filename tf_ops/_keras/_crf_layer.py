@@ -91,8 +91,9 @@ class CRF(DecoderLayer):
     ) -> TensorLike:
         if _marginals:  # Functional models store this argument's name.
             return self.marginals(scores, mask)
-        self._check_loss(training)
-        return _functions.decode(scores, **self._arguments_for(scores, mask)).tags
+        arguments = self._arguments_for(scores, mask)
+        self._check_place(training, arguments["mask"], getattr(scores, "row_splits", None))
+        return _functions.decode(scores, **arguments).tags
 
     def log_likelihood(
         self, scores: TensorLike, tags: TensorLike, mask: TensorLike = None

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from tf_ops._keras import _stock_layers, _time_distributed
+from tf_ops._keras import _folding, _stock_layers
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._keras._warnings import named, warn_once
 from tf_ops._runtime import _internals
@@ -15,7 +15,7 @@ class DecoderLayer(OpLayer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        _time_distributed.mend_around(DecoderLayer)
+        _folding.mend_time_distributed(DecoderLayer)
         self.supports_jit = True
         # A model that adds the likelihood as a loss may give Keras a dummy loss for the tags.
         self._has_likelihood_loss = False
@@ -32,9 +32,20 @@ class DecoderLayer(OpLayer):
     def compute_output_shape(self, scores_shape: Any) -> tuple[int | None, ...]:
         return tuple(scores_shape[:-1])
 
-    def _check_loss(self, training: bool | None) -> None:
-        """Keras would fail on the shape of the tags, or else find no gradient."""
+    def _check_place(self, training: bool | None, *limits: Any) -> None:
+        """Checks the model around a call. `limits` are what could tell the call of padding."""
         model: Any = _internals.outermost_running_layer()
+        if model is None or model is self:
+            return
+        # A subclassed model has no graph in which `_reconnect_mask` could mend this.
+        is_unmasked = all(x is None for x in limits) and not _stock_layers.is_stock(model)
+        if is_unmasked and (maker := _stock_layers.mask_maker_in(model)):
+            warn_once(
+                self,
+                f"the mask of {named(maker)} does not reach {named(self)}, so any padding gets "
+                "tags too; pass it mask=, or use tf_ops.models.CRFTagger",
+            )
+        # A loss would fail on the shape of the tags, or else find no gradient.
         if training and not self._has_likelihood_loss and _has_stock_loss(model, self):
             message = (
                 f"{named(self)} gives tags, through which the loss cannot train; leave it out, "

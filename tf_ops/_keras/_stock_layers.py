@@ -3,6 +3,8 @@
 import keras
 from keras import layers
 
+from tf_ops._runtime import _internals
+
 RECURRENT = (layers.RNN, layers.Bidirectional)
 ATTENTION = (layers.MultiHeadAttention, layers.GroupQueryAttention, layers.Attention)
 _CONVOLUTIONS = (
@@ -37,6 +39,16 @@ def keeps_steps(layer: keras.Operation) -> bool:
 
 def mixes_steps_without_a_mask(layer: keras.Operation) -> bool:
     """Whether the layer combines steps, and has no argument that could tell it of padding."""
-    if isinstance(layer, _CONVOLUTIONS):
-        return layer.kernel_size != (1,)
-    return isinstance(layer, _POOLS)
+    if isinstance(layer, (*_CONVOLUTIONS, layers.Conv2D)):
+        return max(layer.kernel_size) > 1
+    if isinstance(layer, layers.Softmax):
+        return layer.axis in (1, -2)
+    return isinstance(layer, (*_POOLS, layers.GroupNormalization))
+
+
+def mask_maker_in(layer: keras.Layer) -> keras.Layer | None:
+    """A layer within `layer` that marks padding with a Keras mask."""
+    for x in _internals.layers_within(layer):
+        if isinstance(x, layers.Masking) or (isinstance(x, layers.Embedding) and x.mask_zero):
+            return x
+    return None

@@ -4,6 +4,7 @@ A name that a release has dropped never breaks the import. The feature that need
 `Unavailable` when it is used, unless the package can do without.
 """
 
+import contextlib
 import functools
 import pkgutil
 from collections.abc import Callable, Iterator
@@ -86,6 +87,28 @@ register_type_spec = _find(
 def needs_gradient(op: tf.Operation, index: int) -> bool:
     """Whether the tape wants the gradient of an input. Eagerly, nothing prunes unused work."""
     return index not in (getattr(op, "skip_input_indices", None) or ())
+
+
+_add_op_callback = _find("tensorflow.python.framework.op_callbacks:add_op_callback")
+_eager_context = _find("tensorflow.python.eager.context:context")
+
+
+@contextlib.contextmanager
+def after_each_eager_op(listen: Callable[[str, Any, Any], None]) -> Iterator[None]:
+    """Tells `listen` the type, inputs and outputs of this thread's ops, unless they are traced.
+
+    An eager tensor does not know the op that made it.
+    """
+
+    def callback(op_type: Any, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        listen(tf.compat.as_text(op_type), inputs, outputs)
+
+    with contextlib.ExitStack() as stack:
+        if tf.executing_eagerly():
+            _add_op_callback(callback)
+            # The counterpart of that function would turn callbacks off for other threads too.
+            stack.callback(_eager_context().remove_op_callback, callback)
+        yield
 
 
 # ---- Traces

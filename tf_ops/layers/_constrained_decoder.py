@@ -74,8 +74,8 @@ class ConstrainedDecoder(DecoderLayer):
         mask: TensorLike = None,
         training: bool | None = None,
     ) -> TensorLike:
-        self._check_loss(training)
         mask = given_or_keras_mask(mask, scores)
+        self._check_place(training, mask, lengths, getattr(scores, "row_splits", None))
         scores = _sequences.checked_scores(scores)
         tags, _ = _decode.decode(
             scores,

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from tf_ops._keras import _stock_layers
 from tf_ops._keras._masks import given_or_keras_mask
-from tf_ops._keras._tagger._padding import Padding, Tracker
+from tf_ops._keras._tagger._descent import Padding
+from tf_ops._keras._tagger._padding import Tracker
 from tf_ops._keras._targets import Gold, Steps, checked_tags
 from tf_ops._keras._warnings import named, warn_once
 from tf_ops._runtime import _internals
@@ -22,6 +24,7 @@ class Labelled(NamedTuple):
     scores: tf.Tensor
     tags: tf.Tensor  # These are int64, and -1 at each step that does not count.
     hides_kept_steps: tf.Tensor
+    has_tags_at_padding: tf.Tensor  # Zeros are not counted, since many pad with them.
 
 
 def encode(
@@ -89,24 +92,16 @@ def _scores_and_mask(
         scores = scores.to_tensor()
     else:
         steps = Steps(*padding)
-        if padding.is_known is False:
-            _warn_of_a_lost_mask(encoder)
+        if padding.is_known is False and (maker := _stock_layers.mask_maker_in(encoder)):
+            warn_once(
+                encoder,
+                f"the mask of {named(maker)} does not reach the encoder's scores, so any padding "
+                "gets tags too; let the encoder give the pair (scores, mask)",
+            )
     # `encode` is public and gives a plain pair, so the rest travels on a copy of the mask.
     mask = tf.identity(steps.kept)
     mask._tf_ops_steps = steps
     return scores, mask
-
-
-def _warn_of_a_lost_mask(encoder: keras.Layer) -> None:
-    for layer in _internals.layers_within(encoder):
-        is_embedding = isinstance(layer, keras.layers.Embedding) and layer.mask_zero
-        if is_embedding or isinstance(layer, keras.layers.Masking):
-            warn_once(
-                encoder,
-                f"the mask of {named(layer)} does not fit the encoder's scores, so padding gets "
-                "tags too; let the encoder give the pair (scores, mask)",
-            )
-            return
 
 
 def labelled(name: Name, pair: tuple[tf.Tensor, tf.Tensor], y: Any) -> Labelled:
@@ -115,6 +110,8 @@ def labelled(name: Name, pair: tuple[tf.Tensor, tf.Tensor], y: Any) -> Labelled:
     argument = "y" if name is ONLY else f"y[{name!r}]"
     kept = _arguments.plain_booleans(_arguments.booleans("mask", mask))
     steps = getattr(mask, "_tf_ops_steps", Steps(kept))._replace(kept=kept)
-    tags = checked_tags(argument, Gold(argument, y, steps).tags, read=kept)
+    given = Gold(argument, y, steps).tags
+    tags = checked_tags(argument, given, read=kept)
     counts = kept & (tags >= 0)
-    return Labelled(scores, tf.where(counts, tags, -1), tf.reduce_any(kept & ~counts))
+    findings = map(tf.reduce_any, (kept & ~counts, ~kept & (given > 0)))
+    return Labelled(scores, tf.where(counts, tags, -1), *findings)

@@ -1,46 +1,61 @@
-"""Warns when training hides steps that `predict` will tag."""
+"""Warns where the gold tags and the encoder's mask disagree on which steps are words."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import tensorflow as tf
 
-_KEY = "_tf_ops_hidden_steps"
+from tf_ops._keras._tagger._encoding import Labelled
+
+_UNTAGGED, _UNSEEN = "_tf_ops_untagged", "_tf_ops_unseen"
+_WARNINGS = {
+    _UNTAGGED: (
+        "negative or missing tags hide steps that the encoder's mask keeps. The loss skips those "
+        "steps, but predict tags them, so its paths differ from those trained. If they are word "
+        "pieces, end the encoder in tf_ops.tagging.to_words. If they are padding, give the encoder "
+        "a mask, and pad the tags on the same side as the words."
+    ),
+    _UNSEEN: (
+        "the encoder's mask hides steps that have a tag above 0, and loss and metrics skip "
+        "them. If they are padding, give them the tag -1. If they are words, predict will miss "
+        "them: see whether they were cut off, or have the id 0."
+    ),
+}
 
 
 class HiddenStepWatch:
-    """The finding leaves a training step in its logs, since XLA cannot call back to Python."""
+    """A finding leaves a step in its logs, since XLA cannot call back to Python."""
 
     def __init__(self) -> None:
-        self.is_training = False
-        self._has_warned = False
+        self._sought: tuple[str, ...] = ()  # These are the findings of the step that is running.
+        self._given: set[str] = set()
 
-    def logs(self, findings: Iterable[tf.Tensor]) -> dict[str, tf.Tensor]:
-        return {_KEY: tf.cast(tf.reduce_any(list(findings)), tf.float32)}
+    @property
+    def is_on(self) -> bool:
+        return bool(self._sought)
 
-    def around(self, train: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """`train`, with the finding taken out of its logs again."""
+    def logs(self, heads: Collection[Labelled]) -> dict[str, tf.Tensor]:
+        found = {
+            _UNTAGGED: [head.hides_kept_steps for head in heads],
+            _UNSEEN: [head.has_tags_at_padding for head in heads],
+        }
+        return {key: tf.cast(tf.reduce_any(found[key]), tf.float32) for key in self._sought}
+
+    def around(self, step: Callable[[Any], Any], training: bool) -> Callable[[Any], Any]:
+        """`step`, with the findings taken out of its logs again."""
 
         def watched(iterator: Any) -> Any:
-            self.is_training = True
+            self._sought = (_UNTAGGED, _UNSEEN) if training else (_UNSEEN,)
             try:
-                logs = train(iterator)
+                logs = step(iterator)
             finally:
-                self.is_training = False
-            if not isinstance(logs, dict) or _KEY not in logs:
-                return logs
-            found = logs.pop(_KEY)
-            if not self._has_warned and tf.executing_eagerly() and found:
-                self._has_warned = True
-                warnings.warn(
-                    "negative or missing tags hide steps that the encoder's mask keeps. The loss "
-                    "skips those steps, but predict tags them, so its paths differ from those "
-                    "trained. If they are word pieces, end the encoder in tf_ops.tagging.to_words. "
-                    "If they are padding, give the encoder a mask, and pad the tags on the same "
-                    "side as the words.",
-                    stacklevel=2,
-                )
+                self._sought = ()
+            for key, message in _WARNINGS.items():
+                found = logs.pop(key, False) if isinstance(logs, dict) else False
+                if key not in self._given and tf.executing_eagerly() and found:
+                    self._given.add(key)
+                    warnings.warn(message, stacklevel=2)
             return logs
 
         return watched

@@ -203,20 +203,24 @@ class CRFTagger(OpLayer, keras.Model):
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         watch = self._hidden_steps
-        if not (self._measured is not None or watch.is_training):
+        if self._measured is None and not watch.is_on:
             return super().compute_metrics(x, y, y_pred, sample_weight)
         heads = self._labelled(x, y, y_pred, training=False)
         given = _compiling.for_metrics(self._measured or (), heads, y, y_pred, sample_weight)
         logs = super().compute_metrics(x, *map(self._unnamed, given))
-        if watch.is_training:
-            logs |= watch.logs(head.hides_kept_steps for head in heads.values())
-        return logs
+        return logs | watch.logs(heads.values())
 
     def make_train_function(self, force: bool = False) -> None:
         before = self.train_function
         super().make_train_function(force)
         if self.train_function is not before:
-            self.train_function: Any = self._hidden_steps.around(self.train_function)
+            self.train_function: Any = self._hidden_steps.around(self.train_function, True)
+
+    def make_test_function(self, force: bool = False) -> None:
+        before = self.test_function
+        super().make_test_function(force)
+        if self.test_function is not before:
+            self.test_function: Any = self._hidden_steps.around(self.test_function, False)
 
     def compile(
         self,
