@@ -1,16 +1,17 @@
 """Finds named entities, and compares a CRF with a softmax on the same encoder.
 
-The encoder is a small convolutional network on hashed features of each word. The exported model
-takes words `[B, T]`, padded with "", and gives the starts, ends and types of their entities.
+The encoder is a BiLSTM, or a small convolutional network, on hashed features of each word. The
+exported model takes words `[B, T]`, padded with "", and gives the starts, ends, types and
+probabilities of their entities.
 """
 
 import argparse
 import fileinput
 import itertools
 import re
+from typing import NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 import tf_ops
@@ -22,6 +23,13 @@ TAG = re.compile(r"O|[BI]-\S+")
 # These tags are left out: Universal NER's English training set has them, but its test set does not.
 LEFT_OUT = {"B-O", "B-OTH", "I-OTH"}
 BINS = 2**15
+
+
+class Entities(NamedTuple):
+    starts: tf.RaggedTensor
+    ends: tf.RaggedTensor
+    types: tf.RaggedTensor
+    probabilities: tf.RaggedTensor
 
 
 def read(path: str) -> Sentences:
@@ -90,16 +98,23 @@ class WordFeatures(keras.layers.Layer):
         return tf.scatter_nd(tf.where(mask), tf.stack(ids, axis=1), shape), mask
 
 
-def build_encoder(states: int) -> keras.Model:
+def build_encoder(states: int, kind: str) -> keras.Model:
     """From words to scores and their mask."""
     words = keras.Input((None,), dtype="string", name="words")
     ids, mask = WordFeatures()(words)
-    # Padding is zeroed ahead of each convolution, so that no result depends on the rest of a batch.
-    keep = keras.ops.expand_dims(keras.ops.cast(mask, "float32"), -1)
-    x = tf_ops.layers.EmbeddingBag(BINS, 32)(ids)
-    for _ in range(2):
-        x = keras.layers.Dropout(0.4)(x) * keep
-        x = keras.layers.Conv1D(64, 3, padding="same", activation="relu")(x)
+    bag = tf_ops.layers.EmbeddingBag(BINS, 32)
+    if kind == "bilstm":
+        # Whole features drop out, so that the model learns to do without a word it has not seen.
+        x = keras.layers.Dropout(0.3, noise_shape=(None, None, 4, 1))(bag(ids[..., None]))
+        x = keras.layers.Dropout(0.3)(keras.layers.Reshape((-1, 4 * 32))(x))
+        x = keras.layers.Bidirectional(keras.layers.LSTM(64, return_sequences=True))(x, mask=mask)
+        x = keras.layers.Dropout(0.3)(x)
+    else:
+        # Padding is zeroed ahead of each convolution, so that no result depends on the batch.
+        x, keep = bag(ids), keras.ops.expand_dims(keras.ops.cast(mask, "float32"), -1)
+        for _ in range(2):
+            x = keras.layers.Dropout(0.4)(x) * keep
+            x = keras.layers.Conv1D(64, 3, padding="same", activation="relu")(x)
     return keras.Model(words, (keras.layers.Dense(states)(x), mask))
 
 
@@ -118,50 +133,60 @@ def batches(sentences: Sentences, labels: list[str]) -> tf.data.Dataset:
     )
 
 
-def with_softmax(encoder: keras.Model) -> keras.Model:
+def with_softmax(
+    encoder: keras.Model, labels: list[str], optimizer: keras.Optimizer
+) -> keras.Model:
     model = keras.Model(encoder.input, encoder.outputs[0])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
-    model.compile(keras.optimizers.Adam(5e-3), loss)
+    model.compile(optimizer, loss, metrics=[tf_ops.metrics.SpanF1(labels)])
     return model
 
 
-def with_crf(encoder: keras.Model, allowed: tf.Tensor) -> tf_ops.models.CRFTagger:
+def with_crf(
+    encoder: keras.Model, labels: list[str], optimizer: keras.Optimizer
+) -> tf_ops.models.CRFTagger:
+    allowed = tf_ops.tagging.allowed_transitions(labels)
     model = tf_ops.models.CRFTagger(encoder, allowed_transitions=allowed)
-    model.compile(keras.optimizers.Adam(5e-3))
+    model.compile(optimizer, metrics=[tf_ops.metrics.SpanF1(labels)])
     return model
 
 
-def evaluate(model: keras.Model, test: tf.data.Dataset, labels: list[str]) -> tuple[float, int]:
-    """Span F1 in percent, and the number of sentences tagged in an illegal order."""
-    f1, illegal = tf_ops.metrics.SpanF1(labels), 0
+def print_scores(name: str, model: keras.Model, test: tf.data.Dataset, labels: list[str]) -> None:
+    """Prints the report, and the number of sentences that were tagged in an illegal order."""
+    gold, predicted = [], []
+    for words, tags in test:
+        found = model.predict_on_batch(words)
+        found = found.argmax(-1) if found.ndim == 3 else found
+        for wanted, given in zip(tags.numpy(), found, strict=True):
+            gold.append(wanted[wanted >= 0])
+            predicted.append(given[wanted >= 0])
     allowed = tf_ops.tagging.allowed_transitions(labels).numpy()
-    for words, gold in test:
-        tags = model.predict_on_batch(words)
-        tags = tags.argmax(-1) if tags.ndim == 3 else tags
-        f1.update_state(gold, tags)
-        for row, kept in zip(tags, gold.numpy() >= 0, strict=True):
-            illegal += not allowed[[-1, *row[kept]], [*row[kept], -1]].all()
-    return 100 * float(f1.result()), illegal
+    illegal = sum(not allowed[[-1, *row], [*row, -1]].all() for row in predicted)
+
+    report = tf_ops.tagging.report(gold, predicted, labels)
+    f1 = 100 * report["micro avg"]["f1-score"]
+    print(f"With a {name}: test span F1 {f1:.2f}, illegal tag sequences {illegal}")
+    print(f"{'':>12}", *(f"{key:>9}" for key in report["micro avg"]))
+    for kind, row in report.items():
+        *ratios, support = row.values()
+        print(f"{kind:>12}", *(f"{100 * x:9.2f}" for x in ratios), f"{support:9}")
+    print()
 
 
-def entities_in(
-    words: list[str], tagger: tf_ops.models.CRFTagger, labels: list[str]
-) -> list[tuple[str, str, float]]:
-    """Each entity's words and type, and the probability that exactly those words are one."""
-    batch, crf = tf.constant([words]), tagger.crf
-    tags, (scores, _) = tagger(batch)[0].numpy(), tagger.encode(batch)
-    found = []
-    for start, end, kind in zip(
-        *(x.numpy() for x in tf_ops.tagging.spans(tags, labels)), strict=True
-    ):
-        within = np.ones(scores.shape[1:], bool)
-        within[start:end] = np.eye(len(labels))[tags[start:end]]
-        within[end : end + 1] = [not label.startswith("I-") for label in labels]
-        log_chance = tf_ops.crf.partial_log_likelihood(
-            scores[0], within, crf.transitions, allowed_transitions=crf.allowed_transitions
-        )
-        found.append((" ".join(words[start:end]), kind.decode(), float(tf.exp(log_chance))))
-    return found
+def entity_finder(tagger: tf_ops.models.CRFTagger, labels: list[str]) -> keras.Model:
+    """From words to their entities, each with the probability that exactly those words are one."""
+    words, crf = keras.Input((None,), dtype="string", name="words"), tagger.crf
+    scores, mask = tagger.encode(words)
+    tags = crf(scores, mask=mask)
+    chances = tf_ops.crf.span_probabilities(
+        scores,
+        tags,
+        crf.transitions,
+        labels,
+        mask=mask,
+        allowed_transitions=crf.allowed_transitions,
+    )
+    return keras.Model(words, Entities(*tf_ops.tagging.spans(tags, labels), chances))
 
 
 def main() -> None:
@@ -171,6 +196,7 @@ def main() -> None:
     parser.add_argument(
         "--sentence", default="The United Nations sent a letter from New York to Iraq ."
     )
+    parser.add_argument("--encoder", choices=["bilstm", "cnn"], default="bilstm")
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
@@ -182,22 +208,26 @@ def main() -> None:
     if not train:
         raise SystemExit(f"{args.train}: found one sentence; an empty line must end each")
     labels = sorted({tag for _, tags in train + test for tag in tags})
-    allowed = tf_ops.tagging.allowed_transitions(labels)
+    train_batches, test_batches = batches(train, labels), batches(test, labels)
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.01, max(1, args.epochs * len(list(train_batches)))
+    )
 
-    for name, build in (("softmax", with_softmax), ("CRF", lambda x: with_crf(x, allowed))):
+    for name, build in (("softmax", with_softmax), ("CRF", with_crf)):
         keras.utils.set_random_seed(args.seed)
-        model = build(build_encoder(len(labels)))
-        shuffled = batches(train, labels).shuffle(len(train))
-        model.fit(shuffled, epochs=args.epochs, shuffle=False, verbose=2)
-        f1, illegal = evaluate(model, batches(test, labels), labels)
-        print(f"With a {name}: test span F1 {f1:.2f}, illegal tag sequences {illegal}\n")
+        model = build(build_encoder(len(labels), args.encoder), labels, keras.optimizers.Adam(rate))
+        model.fit(train_batches.shuffle(len(train)), epochs=args.epochs, shuffle=False, verbose=2)
+        print_scores(name, model, test_batches, labels)
+    logs = model.evaluate(test_batches, verbose=0, return_dict=True)
+    print(f"By evaluate: loss {logs['loss']:.3f}, F1 {100 * logs['span_f1']:.2f}\n")
 
     print(args.sentence)
-    for words, kind, chance in entities_in(args.sentence.split(), model, labels):
-        print(f"  {words}: {kind}, {chance:.0%}")
+    finder, words = entity_finder(model, labels), args.sentence.split()
+    found = finder(tf.constant([words], tf.string))
+    for start, end, kind, chance in zip(*(x.to_list()[0] for x in found), strict=True):
+        print(f"  {' '.join(words[start:end])}: {kind.decode()}, {chance:.0%}")
     if args.export:
-        text = model.encoder.input
-        tf_ops.export(keras.Model(text, tf_ops.tagging.spans(model(text), labels)), args.export)
+        tf_ops.export(finder, args.export)
         print(f"Exported to {args.export}")
 
 

@@ -62,28 +62,43 @@ def test_word_f1_on_chinese():
 
 @pytest.mark.long
 @needs_data
-def test_span_f1_on_english():
+def test_span_f1_on_english(tmp_path):
     folder = DATA / "uner-english-ewt"
     files = [folder / f"en_ewt-ud-{part}.iob2.gz" for part in ("train.2022-12-02", "test")]
-    output = python("examples/entities.py", *files).stdout
+    output = python("examples/entities.py", *files, "--export", tmp_path).stdout
     softmax, crf = map(float, re.findall(r"span F1 ([\d.]+)", output))
-    assert crf > max(softmax, 60)
+    assert crf > max(softmax, 63.6)
     assert re.search("With a CRF: .* illegal tag sequences 0\n", output)
+    assert re.search(rf"By evaluate: .* F1 {crf:.2f}\n", output)
+
+    exported, rows = tf.saved_model.load(tmp_path), [x for x, _ in entities.read(files[1])]
+    alone = [exported.serve(tf.constant([row])) for row in rows]
+    together = exported.serve(tf.ragged.constant(rows).to_tensor(""))
+    expected = [tf.concat(list(part), 0) for part in zip(*alone, strict=True)]
+    assert to_lists(together[:3]) == to_lists(expected[:3])
+    assert together.probabilities.values.numpy() == pytest.approx(
+        expected[3].values.numpy(), abs=1e-4
+    )
 
 
-@pytest.mark.ci
-def test_entities_are_learnt_and_exported(tmp_path):
+@pytest.mark.parametrize(
+    "encoder",
+    [pytest.param("bilstm", marks=pytest.mark.ci), pytest.param("cnn", marks=pytest.mark.long)],
+)
+def test_entities_are_learnt_and_exported(tmp_path, encoder):
     (tmp_path / "words").write_text(
         "I O\nsaw O\nNew B-LOC\nYork I-LOC\n\nÅsa B-PER\nleft O\n\n" * 600
     )
-    options = ["--sentence", "I saw New York", "--export", tmp_path / "model"]
+    options = ["--sentence", "I saw New York", "--export", tmp_path / "model", "--encoder", encoder]
     output = python("examples/entities.py", tmp_path / "words", "--epochs", 2, *options).stdout
     assert "With a CRF: test span F1 100.00, illegal tag sequences 0" in output
+    assert re.search(r"PER +100.00 +100.00 +100.00 +60\n", output)
     assert re.search(r"New York: LOC, (9\d|100)%", output)
     words = tf.constant([["I", "saw", "New", "York"], ["Åsa", "left", "", ""], [""] * 4])
     exported = tf.saved_model.load(tmp_path / "model")
-    spans = exported.serve(words)
+    *spans, chances = exported.serve(words)
     assert to_lists(spans) == [[[2], [0], []], [[4], [1], []], [[b"LOC"], [b"PER"], []]]
+    assert (chances > 0.9).to_list() == [[True], [True], []]
 
 
 WAYS_TO_SAVE = {
