@@ -87,6 +87,7 @@ class CRF(DecoderLayer):
         scores: TensorLike,
         mask: TensorLike = None,
         _marginals: bool = False,
+        *,
         training: bool | None = None,
     ) -> TensorLike:
         if _marginals:  # Functional models store this argument's name.

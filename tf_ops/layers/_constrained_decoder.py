@@ -72,6 +72,7 @@ class ConstrainedDecoder(DecoderLayer):
         scores: TensorLike,
         lengths: TensorLike = None,
         mask: TensorLike = None,
+        *,
         training: bool | None = None,
     ) -> TensorLike:
         mask = given_or_keras_mask(mask, scores)

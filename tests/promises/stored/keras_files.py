@@ -133,7 +133,7 @@ PIECES = {
     "pieces": WORD_IDS,
     "word_ids": tf.where(WORD_IDS > 0, tf.range(WORD_IDS.shape[1]) // 2, -1),
 }
-HEAD_TAGS = dict.fromkeys(["names", "parts"], BATCH["tags"][:, :2] % 2)
+HEAD_TAGS = dict.fromkeys(["names", "parts"], tf.where(WORD_IDS[:, ::2] > 0, BATCH["tags"][:, :2] % 2, -1))
 
 
 def _tagger_with_heads():
@@ -162,7 +162,8 @@ def _observe_heads(model):
 
 def span_finder():
     """A model around a tagger, whose encoder and CRF it shares."""
-    x, inner = keras_inputs("tags"), tagger()
+    x = keras_inputs("tags")
+    inner = tf_ops.models.CRFTagger(tagger().encoder, allowed_transitions=ALLOWED)
     scores, mask = inner.encode(x["tags"])
     tags, transitions = inner.crf(scores, mask=mask), numbers(4, 4)
     chances = crf.span_probabilities(scores, tags, transitions, LABELS, "IOB1", mask=mask)
