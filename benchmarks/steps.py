@@ -62,7 +62,7 @@ def milliseconds(run: Job, steps: int, calls: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.steps", description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=["likelihood"])
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
     parser.add_argument("--steps", type=int, default=100, help="the shorter of the two lengths")
     parser.add_argument("--calls", type=int, default=4)
     options = parser.parse_args()

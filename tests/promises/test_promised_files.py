@@ -16,7 +16,11 @@ CHECKSUMS = {
     "1": "27ca3e3b22bf41ad83da1b8692496d13725d787e953e0357d1ea77aea50a9106",
     "2": "22b144dff28fa2f34d770ef6fc8d59743ebbe76b30b56df5d7b771a17685a302",
     "3": "7b3b1d91f37bca5add1de0bddafeb72a072827b64e2f52da0806cf34ba99534f",
+    "4": "27be9792eed7c9c36c0d93f1822c0fd06ed9f1e48b74b1df0f3dedf568125586",
 }
+# These stored results were wrong, and the right ones take their place. The F1 of a training step
+# came from the scores before it and the transitions after it, which `predict` never combines.
+CORRECTED = dict.fromkeys(["1-tagger", "1-tagger_checkpoint"], {"span_f1": np.float32(0.4)})
 FOLDERS = sorted(x.parent for x in GENERATIONS.glob("*/*/results.json"))
 
 
@@ -33,7 +37,9 @@ def test_no_generation_has_changed():
 @pytest.mark.filterwarnings("error:Skipping variable loading")
 def test_a_fixture_gives_its_stored_results(folder):
     fixture = FIXTURES[folder.name]
-    assert_stored_results(folder, fixture.observe(fixture.load(folder)))
+    assert_stored_results(
+        folder, fixture.observe(fixture.load(folder)), CORRECTED.get(label(folder))
+    )
 
 
 @pytest.mark.parametrize("num_shards", [1, 4])

@@ -39,7 +39,8 @@ class DecoderLayer(OpLayer):
             return
         # A subclassed model has no graph in which `_reconnect_mask` could mend this.
         is_unmasked = all(x is None for x in limits) and not _stock_layers.is_stock(model)
-        if is_unmasked and (maker := _stock_layers.mask_maker_in(model)):
+        maker = _stock_layers.mask_maker_in(model) if is_unmasked else None
+        if maker is not None:
             warn_once(
                 self,
                 f"the mask of {named(maker)} does not reach {named(self)}, so any padding gets "

@@ -73,7 +73,8 @@ def _types_without_spans(labels: list[str], scheme: str) -> list[str]:
 
 
 def _warn_of_types_without_spans(labels: list[str], scheme: str) -> None:
-    if not (lost := _types_without_spans(labels, scheme)):
+    lost = _types_without_spans(labels, scheme)
+    if not lost:
         return
     used = {label[0] for label in labels} - {"O"}
     fitting = [x for x in _ROLES if used <= set(_ROLES[x]) and not _types_without_spans(labels, x)]

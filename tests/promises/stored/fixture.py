@@ -40,10 +40,11 @@ def write_results(folder, results):
     (folder / RESULTS).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def assert_stored_results(folder, results):
+def assert_stored_results(folder, results, corrected=None):
     """Floats to rounding, which differs between SIMD targets, and all else exactly."""
     stored = json.loads((folder / RESULTS).read_text())
     assert stored
+    stored |= {key: _plain_tensors(x) for key, x in (corrected or {}).items()}
     for key, expected in stored.items():
         actual = _plain_tensors(results[key])
         assert [x[:2] for x in actual] == [x[:2] for x in expected], key

@@ -133,7 +133,9 @@ PIECES = {
     "pieces": WORD_IDS,
     "word_ids": tf.where(WORD_IDS > 0, tf.range(WORD_IDS.shape[1]) // 2, -1),
 }
-HEAD_TAGS = dict.fromkeys(["names", "parts"], tf.where(WORD_IDS[:, ::2] > 0, BATCH["tags"][:, :2] % 2, -1))
+HEAD_TAGS = dict.fromkeys(
+    ["names", "parts"], tf.where(WORD_IDS[:, ::2] > 0, BATCH["tags"][:, :2] % 2, -1)
+)
 
 
 def _tagger_with_heads():

@@ -54,7 +54,8 @@ def metrics(heads: Collection[Name], given: Any, refuse: Callable[[str], None] =
     """Keras' `metrics`. Each that cannot read tags is left out, after a call of `refuse`."""
 
     def for_tags(listed: Any) -> list[Any]:
-        return [y for x in keras.tree.flatten(listed) if (y := _for_tags(x, refuse)) is not None]
+        found = (_for_tags(x, refuse) for x in keras.tree.flatten(listed))
+        return [x for x in found if x is not None]
 
     if given is None:
         return None
@@ -90,7 +91,8 @@ def _reads_tags(metric: Any) -> bool:
 
 def check_weights(arguments: dict[str, Any]) -> None:
     """Checks and completes the weights among the arguments of `fit` and its like."""
-    if (weights := arguments.get("class_weight")) is not None:
+    weights, data = arguments.get("class_weight"), arguments.get("validation_data")
+    if weights is not None:
         # Keras would take each row of tags for a one-hot label.
         raise ValueError(
             f"class_weight = {weights!r} has no meaning for the likelihood of a whole row; give "
@@ -100,7 +102,7 @@ def check_weights(arguments: dict[str, Any]) -> None:
         arguments["sample_weight"] = _for_every_output(
             arguments.get("y"), arguments["sample_weight"]
         )
-    if isinstance(data := arguments.get("validation_data"), tuple | list) and len(data) == 3:
+    if isinstance(data, tuple | list) and len(data) == 3:
         arguments["validation_data"] = (*data[:2], _for_every_output(*data[1:]))
 
 

@@ -27,6 +27,7 @@ class Labelled(NamedTuple):
     has_tags_at_padding: tf.Tensor  # Zeros are not counted, since many pad with them.
 
 
+@tf.autograph.experimental.do_not_convert
 def encode(
     encoder: keras.Layer, heads: Collection[Name], inputs: Any, training: bool | None
 ) -> dict[Name, Any]:
@@ -92,7 +93,8 @@ def _scores_and_mask(
         scores = scores.to_tensor()
     else:
         steps = Steps(*padding)
-        if padding.is_known is False and (maker := _stock_layers.mask_maker_in(encoder)):
+        maker = _stock_layers.mask_maker_in(encoder) if padding.is_known is False else None
+        if maker is not None:
             warn_once(
                 encoder,
                 f"the mask of {named(maker)} does not reach the encoder's scores, so any padding "
@@ -104,6 +106,7 @@ def _scores_and_mask(
     return scores, mask
 
 
+@tf.autograph.experimental.do_not_convert
 def labelled(name: Name, pair: tuple[tf.Tensor, tf.Tensor], y: Any) -> Labelled:
     """Joins the pair that `encode` gave for a head with its gold tags."""
     scores, mask = pair
