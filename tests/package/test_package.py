@@ -40,7 +40,11 @@ def test_the_examples_in_docstrings():
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+# The guide to taggers trains three models.
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(x, marks=[pytest.mark.ci] * (x.name == "tagging.md"), id=x.name) for x in PAGES],
+)
 def test_the_examples_in_the_docs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.DOTALL))

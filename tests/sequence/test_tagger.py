@@ -74,7 +74,9 @@ def test_the_layer_reloads_and_exports(rng, tmp_path, ragged):
         assert_array_equal(call(x).numpy(), expected.numpy())
 
 
-@pytest.mark.parametrize("kind", ["masked", "pair", "unmasked"])
+@pytest.mark.parametrize(
+    "kind", ["masked", *(pytest.param(x, marks=pytest.mark.ci) for x in ("pair", "unmasked"))]
+)
 def test_fit_learns_what_only_transitions_can_tell(kind):
     tagger = tagger_of(encoder_of(kind), metrics=[SpanF1(LABELS), "accuracy"])
     stop = keras.callbacks.EarlyStopping("val_span_f1", patience=30)

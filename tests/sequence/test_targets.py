@@ -20,6 +20,7 @@ def tagger(encoder=None, **options):
     return model
 
 
+@pytest.mark.ci
 def test_a_tag_that_is_no_whole_number_is_refused_where_it_is_read():
     model, compiled = tagger(), tagger(jit_compile=True)  # Each takes seconds to trace.
     for tag in (np.nan, np.inf, 1.5):
@@ -94,7 +95,7 @@ def test_metrics_see_the_tags_of_predict():
     assert (logs["span_f1"], logs["accuracy"]) == (0, 0.5) and logs["loss"] < 0.1
 
 
-@pytest.mark.parametrize("jit_compile", [False, pytest.param(True, marks=pytest.mark.ci)])
+@pytest.mark.parametrize("jit_compile", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_fit_warns_once_of_hidden_steps_that_the_mask_keeps(jit_compile):
     model, words = (
         tagger_that_gives([0, 1, 0, 2], jit_compile=jit_compile),

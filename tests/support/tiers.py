@@ -17,6 +17,7 @@ VERSION_DEPENDENT = {
     "promises",
     "test_float16_checkpoints.py",
     "test_package.py",
+    "test_padding.py",
     "test_private_interfaces.py",
     "test_quantized_subclass.py",
     "test_shards.py",
@@ -33,6 +34,7 @@ VERSION_INDEPENDENT = {
     "test_imports.py",
     "test_machines.py",
     "test_properties.py",
+    "test_tagger_properties.py",
     "test_tagging_properties.py",
 }
 
