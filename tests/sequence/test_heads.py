@@ -144,3 +144,21 @@ def test_misuse_of_heads_is_explained():
         tagger.compile("sgd", run_eagerly=True, **options)
         with raises(ValueError, message):
             tagger.test_on_batch(WORDS, y)
+
+
+def test_a_subclass_with_labels_and_metrics_of_its_own_still_trains():
+    class Own(CRFTagger):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return super().compute_loss(x, y["names"], y_pred, sample_weight, training)
+
+    class WithScores(Own):
+        def compute_metrics(self, x, y, y_pred, sample_weight=None):
+            return keras.Model.compute_metrics(self, x, y["parts"], self.encode(x)[0])
+
+    for cls, metrics in [(Own, None), (WithScores, ["sparse_top_k_categorical_accuracy"])]:
+        tagger = cls(layers.Embedding(4, 3, "zeros", mask_zero=True))
+        tagger.crfs = ["an attribute of the subclass"]
+        tagger.compile("sgd", metrics=metrics, run_eagerly=True)
+        logs = tagger.train_on_batch(WORDS, Y, return_dict=True)
+        expected = {"loss": 2 * np.log(3), **dict.fromkeys(metrics or [], 1)}
+        assert logs == pytest.approx(expected)

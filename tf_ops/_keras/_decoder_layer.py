@@ -96,7 +96,7 @@ def _reconnect_mask(decoder: keras.Layer, scores: keras.KerasTensor) -> None:
                 on_the_way[id(x)] = []
         return on_the_way[id(x)]
 
-    fix = "tf_ops.models.CRFTagger keeps padding out of every layer of its encoder"
+    fix = "tf_ops.models.CRFTagger follows the mask through its encoder"
     for layer in way_to_a_mask(scores) or []:
         if _stock_layers.keeps_steps(layer):
             layer.supports_masking = True

@@ -46,11 +46,11 @@ def _dict(argument: str, given: Any) -> dict[Any, Any]:
     return dict(given or {})
 
 
-def _refuse(message: str) -> None:
+def refuse(message: str) -> None:
     raise ValueError(message)
 
 
-def metrics(heads: Collection[Name], given: Any, refuse: Callable[[str], None] = _refuse) -> Any:
+def metrics(heads: Collection[Name], given: Any, refuse: Callable[[str], None]) -> Any:
     """Keras' `metrics`. Each that cannot read tags is left out, after a call of `refuse`."""
 
     def for_tags(listed: Any) -> list[Any]:
@@ -65,6 +65,10 @@ def metrics(heads: Collection[Name], given: Any, refuse: Callable[[str], None] =
         given = dict.fromkeys(heads, given)
     named = _dict("metrics", given).items()
     return {name: for_tags(x) if name in heads else keras.tree.flatten(x) for name, x in named}
+
+
+def with_plain_accuracy(metric: Any) -> Any:
+    return keras.metrics.Accuracy(name=metric) if metric in ("accuracy", "acc") else metric
 
 
 def _for_tags(metric: Any, refuse: Callable[[str], None]) -> Any:
@@ -160,8 +164,7 @@ def for_metrics(
         y[name], y_pred[name] = head.tags, tf.identity(y_pred[name])
         _internals.set_keras_mask(y_pred[name], head.tags >= 0)
         if weights[name] is not None:
-            by_row = row_weights(weights[name], tf.float32)[:, None]
-            weights[name] = tf.broadcast_to(by_row, tf.shape(head.tags))
+            weights[name] = head.gold.weights(weights[name], tf.float32)
     labels = {name: y.get(name, x) for name, x in y_pred.items()}
     return [labels, y_pred, {name: weights.get(name) for name in y_pred}]
 

@@ -22,6 +22,7 @@ Name = str | None
 
 class Labelled(NamedTuple):
     scores: tf.Tensor
+    gold: Gold
     tags: tf.Tensor  # These are int64, and -1 at each step that does not count.
     hides_kept_steps: tf.Tensor
     has_tags_at_padding: tf.Tensor  # Zeros are not counted, since many pad with them.
@@ -113,8 +114,8 @@ def labelled(name: Name, pair: tuple[tf.Tensor, tf.Tensor], y: Any) -> Labelled:
     argument = "y" if name is ONLY else f"y[{name!r}]"
     kept = _arguments.plain_booleans(_arguments.booleans("mask", mask))
     steps = getattr(mask, "_tf_ops_steps", Steps(kept))._replace(kept=kept)
-    given = Gold(argument, y, steps).tags
-    tags = checked_tags(argument, given, read=kept)
+    gold = Gold(argument, y, steps)
+    tags = checked_tags(argument, gold.tags, read=kept)
     counts = kept & (tags >= 0)
-    findings = map(tf.reduce_any, (kept & ~counts, ~kept & (given > 0)))
-    return Labelled(scores, tf.where(counts, tags, -1), *findings)
+    findings = map(tf.reduce_any, (kept & ~counts, ~kept & (gold.tags > 0)))
+    return Labelled(scores, gold, tf.where(counts, tags, -1), *findings)

@@ -29,11 +29,12 @@ class HiddenStepWatch:
 
     def __init__(self) -> None:
         self._sought: tuple[str, ...] = ()  # These are the findings of the step that is running.
+        self.knows_the_labels = False
         self._given: set[str] = set()
 
     @property
     def is_on(self) -> bool:
-        return bool(self._sought)
+        return self.knows_the_labels and bool(self._sought)
 
     def logs(self, heads: Collection[Labelled]) -> dict[str, tf.Tensor]:
         found = {

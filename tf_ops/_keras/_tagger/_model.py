@@ -77,6 +77,7 @@ class CRFTagger(OpLayer, keras.Model):
         # These are the outputs that `compile` has named for metrics. It is None without metrics.
         self._measured: frozenset[str] | None = None
         self._was_given_crf = isinstance(allowed_transitions, CRF)
+        self._has_heads = heads is not None
         if heads is None:
             self.crf = self._crf_for(allowed_transitions, "crf")
         elif allowed_transitions is not None:
@@ -98,7 +99,8 @@ class CRFTagger(OpLayer, keras.Model):
 
     @property
     def _heads(self) -> dict[Name, CRF]:
-        return dict(getattr(self, "crfs", None) or {ONLY: self.crf})
+        heads: Any = self.crfs if self._has_heads else {ONLY: self.crf}
+        return dict(heads)
 
     def _unnamed(self, outputs: dict[Name, Any]) -> Any:
         """The outputs as users see them: without `heads`, the one output itself."""
@@ -186,6 +188,8 @@ class CRFTagger(OpLayer, keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> tf.Tensor:
+        # A subclass with a loss of its own may take labels that the watch cannot read.
+        self._hidden_steps.knows_the_labels = type(self).compute_loss is CRFTagger.compute_loss
         losses = {
             name: -self._heads[name].log_likelihood(head.scores, head.tags, head.tags >= 0)
             for name, head in self._labelled(x, y, y_pred, training).items()
@@ -252,17 +256,23 @@ class CRFTagger(OpLayer, keras.Model):
             ValueError: If a CRF is given a loss, or a metric that is made for scores.
         """
         losses = _compiling.losses(self._heads, loss, loss_weights)
-        both = [_compiling.metrics(self._heads, x) for x in (metrics, weighted_metrics)]
-        named = (name for x in both if isinstance(x, dict) for name in x)
+        both = [self._for_keras(x) for x in (metrics, weighted_metrics)]
+        named = (name for x in both if self._has_heads and x for name in x)
         self._measured = None if both == [None, None] else frozenset(named)
         super().compile(optimizer, *losses, *both, *args, **kwargs)
+
+    def _for_keras(self, metrics: Any, refuse: Callable[[str], None] = _compiling.refuse) -> Any:
+        if self._has_heads or type(self).compute_metrics is CRFTagger.compute_metrics:
+            return _compiling.metrics(self._heads, metrics, refuse)
+        # A subclass decides for itself what its metrics get, and that may be scores.
+        return keras.tree.map_structure(_compiling.with_plain_accuracy, metrics)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Restores the optimizer, which Keras does not do for a model with its own `compile`."""
         arguments = keras.saving.deserialize_keras_object(config)
         for key in arguments.keys() & {"metrics", "weighted_metrics"}:
             # A file must open even if it holds a metric that `compile` refuses.
-            arguments[key] = _compiling.metrics(self._heads, arguments[key], warnings.warn)
+            arguments[key] = self._for_keras(arguments[key], warnings.warn)
         self.compile(**arguments)
         if self.built:
             self.optimizer.build(self.trainable_variables)
