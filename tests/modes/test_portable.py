@@ -77,6 +77,7 @@ class Ranker(keras.Model):
         return tf.reduce_sum(tf.add_n(list(self.pool(ids).values())), 1)
 
 
+@pytest.mark.ci
 def test_models_that_were_trained_and_exported_are_served_without_the_package(tmp_path):
     ranker, quantized = Ranker(), Ranker()
     ranker.compile(tf_ops.optimizers.Adagrad(0.1), "mse")

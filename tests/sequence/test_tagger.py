@@ -135,6 +135,7 @@ def test_mixed_precision():
     assert tagger(WORDS).numpy().tolist() == TAGS.tolist()
 
 
+@pytest.mark.ci
 def test_a_tagger_of_strings_resumes_and_exports(tmp_path):
     lookup = keras.layers.StringLookup(vocabulary=["a"], mask_token="")
     embedding = keras.layers.Embedding(3, 3, mask_zero=True)
@@ -162,6 +163,7 @@ def test_a_tagger_of_a_plain_layer_reloads(tmp_path):
     )
 
 
+@pytest.mark.ci
 def test_replicas_train_as_one_device_does():
     script = """
 import tensorflow as tf
