@@ -1,30 +1,19 @@
 import numpy as np
 import pytest
-from seqeval import scheme as schemes
 from seqeval.metrics import classification_report
 
+from tests.sequence.seqeval_schemes import SCHEMES, labels_of, seqeval_prefixes
 from tf_ops import metrics, tagging
 
-# Each scheme's prefixes, and seqeval's scheme and prefixes that mean the same.
-SCHEMES = {
-    "BIO": ("BI", schemes.IOB2, "BI"),
-    "BIOES": ("BIES", schemes.IOBES, "BIES"),
-    "BILOU": ("BILU", schemes.IOBES, "BIES"),
-    "BMES": ("BMES", schemes.IOBES, "BIES"),
-    "IO": ("I", schemes.IOB1, "I"),
-    "IOB1": ("BI", schemes.IOB1, "BI"),
-}
-
-
-def labels_of(prefixes):
-    return ["O", *(f"{x}-{kind}" for kind in ("X", "Y-Z", "RARE", "ABSENT") for x in prefixes)]
+KINDS = ("X", "Y-Z", "RARE", "ABSENT")
 
 
 @pytest.mark.parametrize("strict", [True, False])
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_the_report_and_the_metric_equal_seqeval(rng, scheme, strict):
-    prefixes, their_scheme, their_prefixes = SCHEMES[scheme]
-    labels, names, width = labels_of(prefixes), labels_of(their_prefixes), len(prefixes)
+    prefixes, their_scheme, _ = SCHEMES[scheme]
+    labels, width = labels_of(prefixes, KINDS), len(prefixes)
+    names = labels_of(seqeval_prefixes(scheme, strict), KINDS)
     gold = rng.integers(1 + 2 * width, size=(150, 10))
     guesses = rng.integers(1 + 3 * width, size=gold.shape)  # Only a prediction has a rare span.
     predicted = np.where(rng.random(gold.shape) < 0.8, gold, guesses)

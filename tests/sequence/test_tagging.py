@@ -9,30 +9,18 @@ from seqeval import scheme as schemes
 from seqeval.metrics import f1_score
 from seqeval.metrics.sequence_labeling import get_entities
 
+from tests.sequence.seqeval_schemes import SCHEMES, labels_of, seqeval_prefixes
 from tests.support.helpers import raises, refuses, to_lists
 from tf_ops import metrics, tagging
 from tf_ops._runtime._library import ops
 from tf_ops._sequence._tagging import Scheme
 
-# Each scheme's prefixes, and seqeval's scheme and prefixes that mean the same.
-SCHEMES = {
-    "BIO": ("BI", schemes.IOB2, "BI"),
-    "BIOES": ("BIES", schemes.IOBES, "BIES"),
-    "BILOU": ("BILU", schemes.BILOU, "BILU"),
-    "BMES": ("BMES", schemes.IOBES, "BIES"),
-    "IO": ("I", schemes.IOB1, "I"),
-    "IOB1": ("BI", schemes.IOB1, "BI"),
-}
 BIO = ["O", "B-X", "I-X"]
 every_scheme = pytest.mark.parametrize("scheme", SCHEMES)
 
 
-def labels_of(prefixes):
-    return ["O", *(f"{prefix}-{kind}" for kind in ("X", "Y-Z") for prefix in prefixes)]
-
-
 def as_seqeval(scheme, rows):
-    names = labels_of(SCHEMES[scheme][2])
+    names = labels_of(seqeval_prefixes(scheme))
     return [[names[tag] for tag in row] for row in rows]
 
 
@@ -78,8 +66,7 @@ def test_roles_agree_with_both_modes_of_seqeval_across_skipped_steps(rng, scheme
     tags = rng.integers(-1, len(meaning.labels), size=(300, 12))
     outputs = ops.tf_ops_tag_spans(tf.constant(tags), [], meaning.roles, meaning.types)
     *found, splits = map(np.array, outputs)
-    # Only the strict mode of seqeval knows the prefixes L, U and M.
-    names = labels_of(SCHEMES["BIOES" if scheme == "BILOU" and not strict else scheme][2])
+    names = labels_of(seqeval_prefixes(scheme, strict))
     for row, spans in zip(tags, np.split(np.transpose(found), splits[1:-1]), strict=True):
         places = np.flatnonzero(row >= 0)
         given = [names[tag] for tag in row[places]]
