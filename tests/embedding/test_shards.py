@@ -11,7 +11,7 @@ import tf_ops
 from tests.optimizers.test_training import IDS, bytes_of, fit, model_with, table_sized_ops
 from tests.support.helpers import ragged, raises, refuses, to_lists
 from tf_ops import optimizers
-from tf_ops._embedding import _shard_values
+from tf_ops._embedding import _initial_values
 from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag
 
 
@@ -111,7 +111,7 @@ def test_a_group_fetches_each_row_once_and_mixes_with_whole_tables(rng):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_shard_values, "_BLOCK_VALUES", 3000)
+    monkeypatch.setattr(_initial_values, "_BLOCK_VALUES", 3000)
 
 
 @pytest.mark.parametrize("name", ["uniform", "glorot_uniform", "he_normal", "random_normal"])

@@ -1,15 +1,18 @@
 """The base of the layers that own an embedding table: it builds, quantizes and stores it."""
 
+import contextlib
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tf_ops._embedding import _quantized, _shard_lists, _shards, _tables
+from tf_ops._embedding import _blocks, _quantized, _shard_lists, _shards, _tables
+from tf_ops._embedding._initial_values import given_matrix, shard_initializer
 from tf_ops._embedding._quantized import QuantizedTable, row_bytes
-from tf_ops._embedding._shard_values import shard_initializer
 from tf_ops._embedding._sharded_table import ShardedTable
 from tf_ops._embedding._tables import WholeTable
 from tf_ops._keras._functions import embedding_bag
@@ -17,6 +20,7 @@ from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 from tf_ops.layers._stored_table import StoredTable, record_format
+from tf_ops.layers._table_placement import at_once, on_the_host
 
 _BITS = {"int8": 8, "int4": 4}
 
@@ -49,6 +53,9 @@ class TableLayer(OpLayer):
         embeddings_regularizer: Any,
         embeddings_constraint: Any,
         num_shards: int,
+        *,
+        weights: Any = None,
+        on_host: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -62,6 +69,13 @@ class TableLayer(OpLayer):
         if self.num_shards > 1:
             _check_row_by_row("embeddings_constraint", self.embeddings_constraint)
             _check_row_by_row("embeddings_regularizer", self.embeddings_regularizer)
+        self.on_host = _arguments.flag("on_host", on_host)
+        self._given: np.ndarray | None = None
+        if weights is not None:
+            self._given = given_matrix(weights, (self.input_dim, self.output_dim))
+            with at_once():
+                self.build()
+            self._given = None
 
     @property
     def embeddings(self) -> keras.Variable | QuantizedTable:
@@ -107,7 +121,8 @@ class TableLayer(OpLayer):
             ids_shape: Shape. Unused, because the table does not depend on it. Defaults to None.
 
         Raises:
-            ValueError: If the table has shards, and its initializer cannot fill it block by block.
+            ValueError: If the table has shards, and its initializer cannot fill it block by block,
+                or if `on_host` is set and a strategy puts variables on another device.
             TypeError: If the layer's type is not float16, bfloat16, float32 or float64.
         """
         if self.built:
@@ -116,7 +131,12 @@ class TableLayer(OpLayer):
         _tables.check_floats("embeddings", tf.as_dtype(self.variable_dtype))
         if self.variable_dtype == "float16":  # A waiting checkpoint is read as a weight is added.
             _internals.offer_restores_to(_shards.restore_float16)
-        self._keep([self.add_weight(**self._weight(i, bits)) for i in range(self.num_shards)], bits)
+        with on_the_host(self.name) if self.on_host else contextlib.nullcontext():
+            variables = [
+                self.add_weight(**self._weight(i, bits, self._initializer(i, bits)))
+                for i in range(self.num_shards)
+            ]
+        self._keep(variables, bits)
         self.supports_jit &= all(map(_internals.is_within_reach_of_xla, self.weights))
 
     def _keep(self, variables: list[keras.Variable], bits: int) -> None:
@@ -136,18 +156,37 @@ class TableLayer(OpLayer):
             children["_embeddings"] = list(self._table.variables)  # Saved functions capture each.
         return children
 
-    def _weight(self, index: int, bits: int, packed: tf.Tensor | None = None) -> dict[str, Any]:
-        """The arguments of `add_weight` for one shard. Quantized rows are `packed`, or zeros."""
+    def _initializer(self, index: int, bits: int) -> Any:
+        """What gives one shard its first rows."""
+        rows, given = range(*self._bounds[index : index + 2]), self._given
+        if given is not None:
+            parts = _blocks.row_blocks(rows, self.output_dim)
+            return functools.partial(self._copied, given, list(parts), bits)
+        if bits:
+            return "zeros"
+        if self.num_shards == 1:
+            return self.embeddings_initializer
+        table_shape = (self.input_dim, self.output_dim)
+        return shard_initializer(self.embeddings_initializer, table_shape, rows.start)
+
+    def _copied(
+        self, matrix: np.ndarray, parts: list[slice], bits: int, shape: Any, dtype: Any
+    ) -> tf.Tensor:
+        def block(part: slice) -> Any:
+            rows = np.ascontiguousarray(
+                matrix[part], tf.as_dtype(self.variable_dtype).as_numpy_dtype
+            )
+            return self._packed(rows, bits, part.start, "a block of weights") if bits else rows
+
+        return _blocks.joined(map(block, parts), shape, dtype)
+
+    def _weight(self, index: int, bits: int, initializer: Any) -> dict[str, Any]:
+        """The arguments of `add_weight` for one shard."""
         name = "embeddings" if self.num_shards == 1 else f"shard_{index}_embeddings"
         rows = range(*self._bounds[index : index + 2])
         if bits:
-            fill = "zeros" if packed is None else lambda shape, dtype: packed
             layout = {"shape": (len(rows), row_bytes(self.output_dim, bits)), "dtype": "uint8"}
-            return {"name": name, "initializer": fill, "trainable": False, **layout}
-        initializer = self.embeddings_initializer
-        if self.num_shards > 1:
-            table_shape = (self.input_dim, self.output_dim)
-            initializer = shard_initializer(initializer, table_shape, rows.start)
+            return {"name": name, "initializer": initializer, "trainable": False, **layout}
         return {
             "name": name,
             "shape": (len(rows), self.output_dim),
@@ -187,7 +226,10 @@ class TableLayer(OpLayer):
         shrinks = row_bytes(self.output_dim, bits) < float_bytes
         if only_to_shrink and self.quantization_mode is None and not shrinks:
             return lambda: None
-        packed = [self._packed(index, bits) for index in range(self.num_shards)]
+        packed = [
+            self._packed(shard, bits, self._bounds[i], f"shard {i}" if self.num_shards > 1 else "")
+            for i, shard in enumerate(self._table.variables)
+        ]
         source = compute if compute == stored else f"mixed_{compute}"
         if (mode, compute) == ("int8", "float16"):  # Keras has no such policy.
             source = "float32"
@@ -199,17 +241,19 @@ class TableLayer(OpLayer):
 
         return change
 
-    def _packed(self, index: int, bits: int) -> tf.Tensor:
+    def _packed(self, rows: Any, bits: int, first_row: int, part: str) -> tf.Tensor:
         try:
-            return _quantized.pack(self._table.variables[index], bits)[0]
+            with tf.device(_blocks.HOST):
+                return _quantized.pack(rows, bits)[0]
         except tf.errors.InvalidArgumentError as error:
             where = f"layer {self.name!r}"
-            if self.num_shards > 1:
-                where += f", counting from row {self._bounds[index]}, the first of shard {index}"
+            if part:
+                where += f", counting from row {first_row}, the first of {part}"
             raise tf.errors.InvalidArgumentError(None, None, f"{where}: {error.message}") from None
 
     def _replaced(self, index: int, bits: int, packed: tf.Tensor) -> keras.Variable:
-        old, weight = self._table.variables[index], self._weight(index, bits, packed)
+        old = self._table.variables[index]
+        weight = self._weight(index, bits, lambda shape, dtype: packed)
         with tf.distribute.get_strategy().extended.colocate_vars_with(_internals.stored_value(old)):
             return _internals.replace_weight(self, old, **weight)
 
@@ -278,4 +322,5 @@ class TableLayer(OpLayer):
             "embeddings_regularizer": keras.regularizers.serialize(self.embeddings_regularizer),
             "embeddings_constraint": keras.constraints.serialize(self.embeddings_constraint),
             "num_shards": self.num_shards,
+            **({"on_host": True} if self.on_host else {}),  # Other configs stay as they were.
         }

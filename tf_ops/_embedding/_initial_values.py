@@ -62,3 +62,24 @@ def _for_block(initializer: Any, table_shape: tuple[int, int], block: range, num
     if isinstance(result, keras.initializers.Constant) and np.shape(result.value)[:-1] == (rows,):
         result.value = result.value[block.start : block.stop]
     return result
+
+
+def given_matrix(weights: Any, shape: tuple[int, int]) -> np.ndarray:
+    """Checks a layer's argument `weights`. An array, in memory or in a file, is not copied."""
+    is_listed = isinstance(weights, list | tuple) and len(weights) == 1
+    try:
+        matrix = np.asarray(weights[0] if is_listed else weights)
+        if is_listed and matrix.ndim == 1:  # The list was a matrix of one row.
+            matrix = matrix[None]
+        if matrix.dtype == object:  # Pandas gives this for its nullable types.
+            matrix = np.array(matrix.tolist())
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"weights must be a matrix, or a list of one matrix: {error}") from None
+    if not np.can_cast(matrix.dtype, np.float64, "same_kind"):
+        raise TypeError(f"weights must hold real numbers, but has dtype {matrix.dtype}")
+    if matrix.shape != shape:
+        raise ValueError(
+            f"weights must have shape {shape}, which is (input_dim, output_dim), but has shape "
+            f"{matrix.shape}"
+        )
+    return matrix

@@ -1,0 +1,46 @@
+"""Where and when the variables of a layer's table are made."""
+
+import contextlib
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from tf_ops._embedding._blocks import HOST
+from tf_ops._runtime import _internals
+
+
+@contextlib.contextmanager
+def on_the_host(layer_name: str) -> Iterator[None]:
+    """Variables that are made within this are in host memory, and so are their first values."""
+    strategy = tf.distribute.get_strategy()
+    # Parameter servers keep variables on their hosts, whatever devices the strategy lists.
+    has_servers = isinstance(strategy, tf.distribute.ParameterServerStrategy)
+    if tf.distribute.has_strategy() and not has_servers:
+        for device in strategy.extended.parameter_devices:
+            if tf.DeviceSpec.from_string(device).device_type not in (None, "CPU"):
+                raise ValueError(
+                    f"layer {layer_name!r} has on_host=True, but {type(strategy).__name__} puts "
+                    f"its variables on {device}; leave on_host out, or give the strategy CPUs"
+                )
+    with at_once(), tf.device(HOST):
+        yield
+
+
+# For _internals
+
+_set_keras_state = _internals._find("keras.src.backend.common.global_state:set_global_attribute")
+
+
+@contextlib.contextmanager
+def at_once() -> Iterator[None]:
+    """Weights that are added within this get their variables and values at once.
+
+    While Keras traces a model for its shapes, it puts that off until any `tf.device` has ended.
+    """
+    stateless_scope = _internals._keras_state("stateless_scope")
+    _set_keras_state("stateless_scope", None)
+    try:
+        with tf.init_scope():
+            yield
+    finally:
+        _set_keras_state("stateless_scope", stateless_scope)
