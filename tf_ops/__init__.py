@@ -27,6 +27,7 @@ from tf_ops._keras._functions import (
 )
 from tf_ops._keras._tokenizers import SplitMergeFromLogitsTokenizer, SplitMergeTokenizer
 from tf_ops._runtime._library import portable
+from tf_ops._warm_start._start import warm_start
 
 __all__ = [
     "QuantizedTable",
@@ -57,4 +58,5 @@ __all__ = [
     "unique_per_row",
     "unique_with_counts",
     "viterbi_constrained_sequence",
+    "warm_start",
 ]

@@ -20,6 +20,7 @@ LEVELS = [
     [*FAMILIES, "_portable"],
     ["_keras"],
     [*PUBLIC, "_export"],
+    ["_warm_start"],
     ["__init__"],
     ["__main__"],
 ]

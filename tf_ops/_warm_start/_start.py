@@ -1,0 +1,70 @@
+"""The function `warm_start`."""
+
+import os
+
+import keras
+
+from tf_ops._runtime import _internals
+from tf_ops._warm_start import _optimizers
+from tf_ops._warm_start._layers import Pairing
+
+
+def warm_start(model: keras.Model, source: keras.Model | str | os.PathLike[str]) -> None:
+    """Copies weights and optimizer state into a model whose tables are larger or sharded otherwise.
+
+    Old ids keep their rows and slots, and new rows keep their initial values. So training goes on
+    as if the tables had always been that large. Layers pair by order, not by name. The step count
+    is copied, while the learning rate and the optimizer's other arguments stay those of `model`.
+
+    >>> def build(rows):
+    ...     bag = tf_ops.layers.EmbeddingBag(rows, 8)
+    ...     return keras.Sequential([keras.Input((3,), dtype="int64"), bag])
+    >>> small, large = build(100), build(150)
+    >>> tf_ops.warm_start(large, small)
+    >>> bool((large.get_weights()[0][:100] == small.get_weights()[0]).all())
+    True
+
+    Args:
+        model: Keras model. It is built, and compiled if it is to get the optimizer's state. An
+            unbuilt optimizer is built.
+        source: Keras model, or the path of a `.keras` file. It has the structure of `model`, and
+            stays as it is.
+
+    Raises:
+        TypeError: If `model` is no Keras model, or `source` is neither a model nor a path.
+        ValueError: If the two differ in a way that would change what a weight means: in their
+            layers, shapes, types or optimizers, in `num_bins` or a padding id, or in a lookup layer
+            whose old vocabulary is not the start of its new one. Nothing has been copied then.
+    """
+    if not isinstance(model, keras.Model):
+        raise TypeError(f"model must be a Keras model, but is {model!r}")
+    layers = _internals.layers_within(model)
+    if isinstance(source, str | os.PathLike):
+        source = _load(os.fspath(source), layers)
+    if not isinstance(source, keras.Model):
+        raise TypeError(
+            f"source must be a Keras model or the path of a .keras file, but is {source!r}"
+        )
+    pairing = Pairing(model, source)
+    state = _optimizers.plan(model, source, pairing.weights)
+    for copy in (*pairing.weights, *pairing.seeds, *state):
+        copy.run()
+    if getattr(model, "optimizer", None) is not None:
+        _optimizers.finish(model.optimizer, pairing.weights, state)
+    for layer in layers:
+        # This layer computes with constants that it takes from its weights, and traces keep those.
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()
+        if isinstance(layer, keras.Model):
+            layer.train_function = layer.test_function = layer.predict_function = None
+
+
+def _load(path: str, layers: list[keras.Layer]) -> keras.Model:
+    if not path.endswith(".keras"):
+        raise ValueError(
+            f"source = {path!r} is no .keras file. Other files do not describe their model; build "
+            "the old model, load the file into it, and pass that"
+        )
+    # The file has the classes of the new model, so the user need not have registered them.
+    classes = {type(x) for x in layers if type(x).__module__.split(".")[0] != "keras"}
+    return keras.saving.load_model(path, {keras.saving.get_registered_name(x): x for x in classes})
