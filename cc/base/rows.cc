@@ -76,8 +76,10 @@ Shape Rows::Locate(int64_t position) const {
 }
 
 std::string Rows::Where(int64_t position) const {
-  if (values_name_.empty()) return ToString(Locate(position));
-  return Concat(".", values_name_, ToString(is_ragged() ? Shape{position} : Locate(position)));
+  const std::string_view name = values_name_.substr(0, values_name_.find("[..., None]"));
+  Shape place = is_ragged() && !name.empty() ? Shape{position} : Locate(position);
+  if (name != values_name_) place.pop_back();
+  return Concat(name.empty() ? "" : ".", name, place.empty() ? "" : ToString(place));
 }
 
 std::string Rows::WhereRow(int64_t row) const {

@@ -52,6 +52,7 @@ class Rows {
   // Says where a value is, for an error message to put after the argument's name: "[3, 1]". A
   // sparse or nested ragged tensor is not indexed by row and place. For those, set_values_name
   // names the attribute that holds the flat values, and the result is like ".values[7]".
+  // If that name ends in "[..., None]", the user never saw the last axis, and it is left out.
   std::string Where(int64_t position) const;
   // Says where a row is, as in "[3]". The result is empty if the input has no axis of rows.
   std::string WhereRow(int64_t row) const;

@@ -10,10 +10,17 @@ from tf_ops._embedding._embedding_ops import Bags
 from tf_ops._embedding._grouped_ops import in_groups
 from tf_ops._embedding._quantized import QuantizedTable
 from tf_ops._embedding._tables import Table, WholeTable, table_of_floats
+from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
 
-COMBINERS = ("sum", "mean", "sqrtn", "max")
+_COMBINERS = ("sum", "mean", "sqrtn", "max", None)
+
+
+def checked_combiner(name: str, combiner: Any) -> str | None:
+    if not isinstance(combiner, str | None) or combiner not in _COMBINERS:
+        raise ValueError(f"{name} = {combiner!r} is not one of {', '.join(map(repr, _COMBINERS))}")
+    return combiner
 
 
 def embedding_bag(
@@ -21,7 +28,7 @@ def embedding_bag(
     ids: TensorLike,
     weights: TensorLike = None,
     *,
-    combiner: str = "sum",
+    combiner: str | None = "sum",
     padding_id: int | None = None,
     name: str | None = None,
 ) -> TensorLike:
@@ -36,16 +43,17 @@ def embedding_bag(
             `[rows, dim]`. A variable is read in place.
         ids: Integers; dense, ragged or sparse. The rows of each bag, `[..., length]`.
         weights: Numbers in the layout of `ids`. One factor for each id. Defaults to None.
-        combiner: String. "sum"; "mean", which divides by the sum of the weights; "sqrtn", which
-            divides by the root of their summed squares; or "max", which takes no weights.
-            Defaults to "sum".
+        combiner: String or None. "sum"; "mean", which divides by the sum of the weights; "sqrtn",
+            which divides by the root of their summed squares; "max", which takes no weights; or
+            None, which gives each id's own row. Defaults to "sum".
         padding_id: Integer. An id, in the table or not, that counts in neither result nor
             gradient. Defaults to None.
         name: String. A name for the op. Defaults to None.
 
     Returns:
         `[..., dim]`, of the table's type, or float32 for a quantized table. An empty bag, or a
-        divisor of zero, gives zeros.
+        divisor of zero, gives zeros. Without a combiner the result has all axes of `ids`, and
+        padding gives zeros and a Keras mask.
 
     Raises:
         TypeError: If an argument has the wrong type, such as float ids or an integer table.
@@ -61,7 +69,7 @@ def grouped_embedding_bag(
     ids: Sequence[TensorLike],
     weights: Sequence[TensorLike] | None = None,
     *,
-    combiner: str | Sequence[str] = "sum",
+    combiner: str | Sequence[str | None] | None = "sum",
     padding_id: int | Sequence[int | None] | None = None,
     name: str | None = None,
 ) -> list[TensorLike]:
@@ -77,8 +85,8 @@ def grouped_embedding_bag(
             several times.
         ids: List. For each table its ids, `[..., length]`; dense, ragged or sparse.
         weights: List. For each table, numbers in the layout of its ids, or None. Defaults to None.
-        combiner: String, or a list with one for each table. "sum", "mean", "sqrtn" or "max", as in
-            `embedding_bag`. Defaults to "sum".
+        combiner: String or None, or a list with one for each table. "sum", "mean", "sqrtn", "max"
+            or None, as in `embedding_bag`. Defaults to "sum".
         padding_id: Integer, or a list with an integer or None for each table. An id that counts in
             neither result nor gradient. Defaults to None.
         name: String. A name for the op. Defaults to None.
@@ -138,7 +146,7 @@ class Request(NamedTuple):
     result_type: tf.DType
     ids: TensorLike
     weights: TensorLike
-    combiner: str
+    combiner: str | None
     padding_id: int | None
     label: str = ""  # Messages put this after the name of an argument, as in `ids[2]`.
 
@@ -152,21 +160,40 @@ def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
     results = []
     for request, (bags, ids), rows in zip(requests, checked, pooled, strict=True):
         rows = _arguments.cast(rows, request.result_type)
-        if bags.splits:
-            results.append(_inputs.arrange(rows, ids, ids.shape.rank - 1))
-        else:
-            results.append(_arguments.with_flat_values(ids, rows))
+        results.append(_arranged(rows, bags, ids))
+        if request.combiner is None and (mask := _mask(bags, ids)) is not None:
+            _internals.set_keras_mask(results[-1], mask)
     return results
 
 
+def _arranged(rows: tf.Tensor, bags: Bags, ids: TensorLike) -> TensorLike:
+    if bags.splits:
+        return _inputs.arrange(rows, ids, ids.shape.rank - 1)
+    return _arguments.with_flat_values(ids, rows)
+
+
+def _mask(bags: Bags, ids: TensorLike) -> TensorLike:
+    """Which bags of one id are no padding. On `[batch, dim]` a mask would hide whole examples."""
+    if _arguments.rank_of(ids) in (1, 2):
+        return None
+    kept = None if bags.padding_id is None else tf.cast(bags.ids, tf.int64) != bags.padding_id
+    if not isinstance(ids, tf.SparseTensor):
+        return None if kept is None else _arguments.with_flat_values(ids, kept[..., 0])
+    counts = tf.ones_like(bags.ids, tf.int32) if kept is None else tf.cast(kept, tf.int32)
+    with tf.control_dependencies(bags.splits):  # That op has checked the indices and the shape.
+        mask = tf.scatter_nd(ids.indices[:, :-1], counts, ids.dense_shape[:-1]) > 0
+    return tf.ensure_shape(mask, ids.shape[:-1])
+
+
 def _check(request: Request) -> tuple[Bags, TensorLike]:
-    """A request's arguments as bags, and its ids as a tensor."""
+    """A request's arguments as bags, and its ids as a tensor whose last axis is pooled."""
     table, _, ids, weights, combiner, padding_id, label = request
     ids_name = f"ids{label}"
-    _arguments.choice(f"combiner{label}", combiner, COMBINERS)
+    checked_combiner(f"combiner{label}", combiner)
+    is_one_each = isinstance(ids, _inputs.OneEach)
     if padding_id is not None:
         padding_id = _arguments.integer(f"padding_id{label}", padding_id)
-    ids = _arguments.integers(ids_name, ids)
+    ids = _arguments.integers(ids_name, ids.values if is_one_each else ids)
     if _arguments.layout(ids) != "dense":
         ids = _inputs.with_known_rank(ids, 2)
     flat_weights = []
@@ -176,5 +203,11 @@ def _check(request: Request) -> tuple[Bags, TensorLike]:
         weights = _arguments.floats(f"weights{label}", weights, _arguments.wide_type(table.dtype))
         ids, values = _inputs.aligned(f"weights{label}", weights, ids_name, ids)
         flat_weights = [values]
-    bags = Bags(*_inputs.rows(ids_name, ids), padding_id, table.dtype, flat_weights, combiner)
-    return bags._replace(name=ids_name, values_name=_inputs.values_name(ids)), ids
+    if combiner is None or is_one_each:
+        ids = _inputs.in_rows_of_one(ids)
+    values_name = _inputs.values_name(ids)
+    if (combiner is None or is_one_each) and not isinstance(ids, tf.SparseTensor):
+        flat_weights = list(map(_inputs.in_rows_of_one, flat_weights))
+        values_name += _inputs.ADDED_AXIS
+    pooling = padding_id, table.dtype, flat_weights, combiner or "sum"
+    return Bags(*_inputs.rows(ids_name, ids), *pooling, ids_name, values_name), ids

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_ops._embedding._embedding_ops import Bags, bags_of, table_shape
-from tf_ops._runtime import _internals
+from tf_ops._runtime import _internals, _library
 from tf_ops._runtime._library import ops
 
 
@@ -48,14 +48,21 @@ def _shared_arguments(all_bags: list[Bags]) -> dict[str, Any]:
 
 
 def pool_group(lookups: list[Lookup], name: str | None = None) -> list[tf.Tensor]:
-    """Pools with one op for each machine, because an op runs where its variables are."""
-    machines = [_remote_device(matrix.source) for matrix, _ in lookups]
-    return in_groups(machines, lookups, lambda _, group: _pool(group, name))
+    """Pools with one op for each device, because an op runs where its variables are."""
+
+    def pool_there(_: str | None, group: list[Lookup]) -> list[tf.Tensor]:
+        if (device := _library.device_off_host(group[0][0].source)) is None:
+            return _pool(group, name)
+        with _library.stock_ops_on(device):
+            return _pool(group, name)
+
+    return in_groups([_other_device(matrix.source) for matrix, _ in lookups], lookups, pool_there)
 
 
-def _remote_device(source: tf.Tensor) -> str | None:
+def _other_device(source: tf.Tensor) -> str | None:
+    """The device of a table that is not in this machine's host memory."""
     is_remote = source.dtype == tf.resource and "/job:localhost" not in source.device
-    return source.device if is_remote else None
+    return source.device if is_remote else _library.device_off_host(source)
 
 
 def _pool(lookups: list[Lookup], name: str | None) -> list[tf.Tensor]:

@@ -104,7 +104,7 @@ class WholeTable(Table):
         self.dtype = tf.float32 if bits else tf.as_dtype(values.dtype)
 
     def matrix(self) -> Matrix:
-        """The rows for one call. A variable in host memory is read in place, by its handle."""
+        """The rows for one call. A variable is read in place, by its handle."""
         values = _internals.stored_value(self.variables[0])
         handle = _internals.watched_handle(values)
         source = _arguments.tensor("params", values) if handle is None else handle

@@ -8,11 +8,12 @@ import keras
 _GIVEN: weakref.WeakKeyDictionary[keras.Layer, set[str]] = weakref.WeakKeyDictionary()
 
 
-def warn_once(layer: keras.Layer, message: str) -> None:
+def warn_once(layer: keras.Layer, message: str, topic: str = "") -> None:
+    """Of the messages on one `topic`, a layer gives only the first."""
     given = _GIVEN.setdefault(layer, set())
-    if message not in given:
+    if (topic or message) not in given:
         warnings.warn(message, stacklevel=2)
-        given.add(message)
+        given.add(topic or message)
 
 
 def named(layer: keras.Operation) -> str:

@@ -7,6 +7,7 @@ A name that a release has dropped never breaks the import. The feature that need
 import contextlib
 import functools
 import pkgutil
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -151,18 +152,23 @@ def _local_copy(variable: Any) -> Any:
     return _get(variable, "_get_on_device_or_primary")() if is_mirrored else variable
 
 
+def is_host(device: str) -> bool:
+    """Whether a device is a CPU, or has been left open. XLA_CPU is a device of another kind."""
+    return "/device:CPU:" in device or "/device:" not in device
+
+
 def is_on_host(variable: Any) -> bool:
     """Whether this is a variable in host memory."""
     copy = _local_copy(variable)
-    return isinstance(copy, _HasOneHandle) and (copy.device == "" or "CPU:" in copy.device)
+    return isinstance(copy, _HasOneHandle) and is_host(copy.device)
 
 
 def watched_handle(value: Any) -> tf.Tensor | None:
-    """The handle of a variable in host memory, which the tape now watches. Otherwise None."""
-    if not is_on_host(value):
+    """The handle of a variable, which the tape now watches. None for anything without one."""
+    if not isinstance(copy := _local_copy(value), _HasOneHandle):
         return None
     _watch(value)
-    return _local_copy(value).handle
+    return copy.handle
 
 
 def stored_value(variable: Any) -> Any:
@@ -211,6 +217,19 @@ def outermost_running_layer() -> keras.Layer | None:
     return getattr(_keras_state("current_call_ctx"), "entry_layer", None)
 
 
+def running_layers() -> list[Any]:
+    """The layers whose calls are under way, outermost first. A layer is not told who calls it."""
+    return [scope.caller for scope in _keras_state("name_scope_stack") or ()]
+
+
+def shared_objects() -> dict[Any, Any] | None:
+    """A dict that lasts while one `.keras` file is written or read. None at other times.
+
+    Keras ties the uses of an object only if each of them stores it in Keras' own form.
+    """
+    return _keras_state("shared_objects/id_to_obj_map")
+
+
 def layers_within(layer: keras.Layer) -> list[keras.Layer]:
     """A layer and all that it holds. Only a model has `layers`, and only for one level."""
     return _get(layer, "_flatten_layers")()
@@ -224,6 +243,34 @@ def mark_higher_as_better(metric: keras.metrics.Metric) -> None:
 def mark_quantized(layer: keras.Layer) -> None:
     """Without this, a quantized policy or `model.quantize` would quantize the layer once more."""
     layer._is_quantized = True
+
+
+class QuantizedByParts(keras.layers.Layer):
+    """A layer that `model.quantize` passes over once `_is_all_quantized` says so."""
+
+    _is_quantized = property(lambda self: self._is_all_quantized(), lambda self, value: None)
+
+
+class QuantizedLookupView:
+    """Shows a layer to `quantization_summary` as one of Keras' own tables, with these bytes."""
+
+    quantization_mode = "int8"  # Keras reads that mode's layout, and prints the layer's own policy.
+
+    def __init__(self, layer: keras.Layer, shape: tuple[int, int]) -> None:
+        self._layer, self._embeddings = layer, keras.KerasTensor(shape, "uint8")
+        self._trainable_variables, self._non_trainable_variables = [], [self._embeddings]
+        self.embeddings_scale = keras.KerasTensor((0,))  # The scales are among the bytes.
+
+    def _quantization_geometry(self) -> Any:
+        return types.SimpleNamespace(family="lookup", reversible=False)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._layer, name)
+
+
+def model_view(model: keras.Model, layers: list[Any]) -> Any:
+    """Shows `quantization_summary` a model that has `layers`."""
+    return types.SimpleNamespace(name=model.name, _flatten_layers=lambda: layers)
 
 
 def replace_weight(layer: keras.Layer, old: keras.Variable, **arguments: Any) -> keras.Variable:
@@ -289,11 +336,11 @@ def offer_restores_to(restore: Callable[[Any, Callable[[], Any], Callable[[], An
     """
 
     def gather_ops_or_named_saveables(stock: Callable[..., Any], self: Any) -> Any:
-        def types() -> list[tf.DType]:
+        def dtypes() -> list[tf.DType]:
             known = _get(_get(self, "checkpoint"), "dtype_map")
             return [known.get(x.checkpoint_key) for x in _get(self, "object_proto").attributes]
 
-        is_restored = restore(self.trackable, types, lambda: _get(self, "value_tensors")())
+        is_restored = restore(self.trackable, dtypes, lambda: _get(self, "value_tensors")())
         return ([], {}, [], {}) if is_restored else stock(self)
 
     patch(_Position, gather_ops_or_named_saveables)

@@ -15,6 +15,7 @@ _kernels = tf.load_op_library(str(Path(__file__).parents[1] / "_kernels.so"))
 _TWINS: dict[str, Callable[..., Any]] = {}
 
 _asked_for_portable = contextvars.ContextVar("portable", default=False)
+_is_off_host = contextvars.ContextVar("off_host", default=False)
 
 
 @contextlib.contextmanager
@@ -65,6 +66,22 @@ def is_compiling() -> bool:
     return _mode_in_use() == "compiled"
 
 
+def device_off_host(x: tf.Tensor) -> str | None:
+    """The device of a tensor, or of the variable behind a handle, if the kernels cannot reach it."""
+    return None if _internals.is_host(x.device) else x.device
+
+
+@contextlib.contextmanager
+def stock_ops_on(device: str) -> Iterator[None]:
+    """Within this, the twins stand in for the kernels, and run on `device`."""
+    token = _is_off_host.set(True)
+    try:
+        with tf.device(device):
+            yield
+    finally:
+        _is_off_host.reset(token)
+
+
 def register_twin(name: str, twin: Callable[..., Any]) -> None:
     """Makes `twin`, which is written in stock ops, the stand-in for the kernel `name`."""
     _TWINS[name] = twin
@@ -74,7 +91,7 @@ class _Ops:
     """The ops by name. Only a kernel's gradient asks for one that has no twin."""
 
     def __getattr__(self, name: str) -> Any:
-        if _mode_in_use() and name in _TWINS:
+        if (_mode_in_use() or _is_off_host.get()) and name in _TWINS:
             return _TWINS[name]
         return getattr(_kernels, name)
 

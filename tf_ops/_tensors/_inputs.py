@@ -13,6 +13,15 @@ from tf_ops._tensors._arguments import flat_values, rank_of, with_flat_values
 for _op in ("TfOpsSparseToRowSplits", "TfOpsRowSplitsToSparse", "TfOpsMatchLayout"):
     tf.no_gradient(_op)
 
+# At the end of a `values_name`, this tells the kernels that the user never saw the last axis.
+ADDED_AXIS = "[..., None]"
+
+
+class OneEach(NamedTuple):
+    """Marks a vector as a batch with one value for each example, and not as one row."""
+
+    values: TensorLike
+
 
 class Rows(NamedTuple):
     values: tf.Tensor
@@ -42,6 +51,16 @@ def values_name(x: TensorLike, item_rank: int = 0) -> str:
         return "values"
     nested = isinstance(x, tf.RaggedTensor) and (rank_of(x) or 0) > item_rank + 2
     return "flat_values" if nested else ""
+
+
+def in_rows_of_one(x: TensorLike) -> TensorLike:
+    """`x` with a further axis of length 1. A sparse tensor's rows are empty where it has gaps."""
+    if not isinstance(x, tf.SparseTensor):
+        return with_flat_values(x, tf.expand_dims(flat_values(x), -1))
+    indices = tf.concat([x.indices, tf.zeros_like(x.indices[:, :1])], 1)
+    result = tf.SparseTensor(indices, x.values, tf.concat([x.dense_shape, [1]], 0))
+    result.set_shape(x.shape + [1])
+    return result
 
 
 def splits_type(x: TensorLike) -> tf.DType:

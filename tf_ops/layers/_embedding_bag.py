@@ -1,16 +1,22 @@
 """The layer that pools the rows of one table."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import ml_dtypes
 import tensorflow as tf
 
-from tf_ops._embedding._functions import COMBINERS, Request, pool
+from tf_ops._embedding._functions import Request, checked_combiner, pool
+from tf_ops._keras import _batches
+from tf_ops._keras._warnings import named, warn_once
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
 from tf_ops.layers._table_layer import TableLayer
+
+# In a `.keras` file, this entry ties a grouped layer's table to the same table used on its own.
+_IDENTITY = "table_identity"
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -20,6 +26,9 @@ class EmbeddingBag(TableLayer):
     >>> layer = tf_ops.layers.EmbeddingBag(1000, 8, combiner="mean")
     >>> layer(tf.ragged.constant([[1, 5], [7], []])).shape
     TensorShape([3, 8])
+
+    In a functional or Sequential model, ids `[batch]` are one id for each example. Anywhere else
+    they are pooled as one bag, with a warning.
 
     Args:
         input_dim: Integer. The number of rows in the table.
@@ -31,12 +40,16 @@ class EmbeddingBag(TableLayer):
         embeddings_constraint: Keras constraint, or the name of one. It rewrites the whole table at
             every step. Defaults to None.
         mask_zero: Boolean. Whether id 0 is padding. Defaults to False.
-        combiner: String. "sum", "mean", "sqrtn" or "max", as in `tf_ops.embedding_bag`. Defaults
-            to "sum".
+        combiner: String or None. "sum", "mean", "sqrtn" or "max", as in `tf_ops.embedding_bag`.
+            None does not pool, like `keras.layers.Embedding`. Defaults to "sum".
         padding_id: Integer. An id, in the table or not, that counts in neither result nor
             gradient. Ids that a Keras mask hides are padding too. Defaults to None.
         num_shards: Integer. The number of variables that hold the table, each an equal range of
             its rows. Under `ParameterServerStrategy` they spread over the servers. Defaults to 1.
+        weights: Matrix `[input_dim, output_dim]`, alone or in a list. The table's first values.
+            The layer is built at once, and its config does not hold them. Defaults to None.
+        on_host: Boolean. Whether to keep the table and its optimizer state in host memory, with
+            the kernels, on a machine with a GPU. Defaults to False.
         **kwargs: Arguments of `keras.layers.Layer`, such as `name`, `dtype` and `trainable`.
 
     Call arguments:
@@ -44,11 +57,13 @@ class EmbeddingBag(TableLayer):
         weights: Numbers in the layout of `ids`. One factor for each id. Defaults to None.
 
     Raises:
-        TypeError: If a size or `padding_id` is not an integer, or `mask_zero` is not a boolean.
+        TypeError: If a size or `padding_id` is not an integer, or a flag is not a boolean.
         ValueError: If a size is below 1, `combiner` is unknown, `mask_zero` contradicts
-            `padding_id`, there are more shards than rows, or a table with shards gets a constraint
-            or regularizer that works across rows.
+            `padding_id`, `weights` has another shape, there are more shards than rows, or a table
+            with shards gets a constraint or regularizer that works across rows.
     """
+
+    _is_in_group = False
 
     def __init__(
         self,
@@ -58,16 +73,19 @@ class EmbeddingBag(TableLayer):
         embeddings_regularizer: Any = None,
         embeddings_constraint: Any = None,
         mask_zero: bool = False,
-        combiner: str = "sum",
+        combiner: str | None = "sum",
         *,
         padding_id: int | None = None,
         num_shards: int = 1,
+        weights: Any = None,
+        on_host: bool = False,
         **kwargs: Any,
     ) -> None:
         rules = embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        kwargs |= {"weights": weights, "on_host": on_host}
         super().__init__(input_dim, output_dim, *rules, num_shards, **kwargs)
         self.mask_zero = _arguments.flag("mask_zero", mask_zero)
-        self.combiner = _arguments.choice("combiner", combiner, COMBINERS)
+        self.combiner = checked_combiner("combiner", combiner)
         self.padding_id = (
             None if padding_id is None else _arguments.integer("padding_id", padding_id)
         )
@@ -86,7 +104,8 @@ class EmbeddingBag(TableLayer):
             weights: Numbers in the layout of `ids`. One factor for each id. Defaults to None.
 
         Returns:
-            `[..., output_dim]`, in the layer's compute type. An empty bag gives zeros.
+            `[..., output_dim]`, in the layer's compute type. An empty bag gives zeros. Without a
+            combiner the result has all axes of `ids`, and padding gives zeros and a Keras mask.
 
         Raises:
             TypeError: If `ids` is a list of tensors, or of a type that cannot name every row.
@@ -95,20 +114,49 @@ class EmbeddingBag(TableLayer):
         """
         if isinstance(ids, list | tuple) and any(map(tf.is_tensor, ids)):
             raise TypeError("ids must be one tensor, but is a list; call layer(ids, weights)")
-        return pool([self._request(ids, weights, self.compute_dtype)])[0]
+        return pool([self._request(self, ids, weights, self.combiner)])[0]
 
-    quantized_call = call
+    def quantized_call(self, *args: Any, **kwargs: Any) -> Any:
+        """Keras calls this once the table is quantized. It runs `call`, also that of a subclass.
 
-    def _request(self, ids: Any, weights: Any, result_type: str, label: str = "") -> Request:
+        Args:
+            *args: The arguments of `call`.
+            **kwargs: Its keyword arguments.
+
+        Returns:
+            What `call` returns.
+        """
+        return self.call(*args, **kwargs)
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        with _batches.called_symbolically(self):
+            return super().compute_output_spec(*args, **kwargs)
+
+    def _request(
+        self, layer: keras.Layer, ids: Any, weights: Any, combiner: str | None, label: str = ""
+    ) -> Request:
+        """A lookup in this table, for a call of `layer`: this one, or the group that holds it."""
         mask, padding = _internals.keras_mask(ids), self._padding
         ids = self._integer_ids(_arguments.tensor(f"ids{label}", ids, tf.int64))
+        if mask is not None and combiner is None and _arguments.layout(ids) == "dense":
+            mask = _for_each_id(mask, ids)
         if mask is not None and mask.shape.rank == ids.shape.rank:
             padding = tf.int64.min if padding is None else padding
             ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
             values = tf.cast(_arguments.flat_values(ids), tf.int64)
             ids = _arguments.with_flat_values(ids, tf.where(kept, values, padding))
-        dtype = tf.as_dtype(result_type)
-        return Request(self._table, dtype, ids, weights, self.combiner, padding, label)
+        if combiner is not None and _arguments.rank_of(ids) == 1:
+            if _batches.gets_batches(layer):
+                ids = _inputs.OneEach(ids)
+            else:
+                warn_once(
+                    layer,
+                    f"{named(layer)} pools all of ids{label}, a vector, into one row. If they are "
+                    "one id for each example, pass ids[:, None], or set combiner=None.",
+                    topic="a vector of ids",
+                )
+        dtype = tf.as_dtype(layer.compute_dtype)
+        return Request(self._table, dtype, ids, weights, combiner, padding, label)
 
     def _integer_ids(self, ids: TensorLike) -> TensorLike:
         """Takes whole floats too, because a keras.Input is float32 unless it says otherwise."""
@@ -123,32 +171,37 @@ class EmbeddingBag(TableLayer):
         return _arguments.whole_numbers("ids", ids)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        """For a sequence of bags, hides the steps whose bags are all padding.
+        """Hides the steps of a sequence that are padding: single ids, or whole bags.
 
         Args:
             inputs: Tensor. The ids.
             previous_mask: Boolean tensor. The mask of the ids or of the bags. Defaults to None.
 
         Returns:
-            A mask with one value for each bag, or None if no bag is to be hidden. Only dense ids
-            of rank 3 or more get a new mask.
+            A mask with one value for each row of the result, or None if no row is to be hidden.
+            Only dense ids with a result of rank 3 or more get a new mask.
         """
+        return self._mask(inputs, previous_mask, self.combiner)
+
+    def _mask(self, inputs: Any, previous_mask: Any, combiner: str | None) -> Any:
         if isinstance(inputs, list | tuple):
             return None
         rank = len(inputs.shape)
         if previous_mask is not None and len(previous_mask.shape) == rank - 1:
-            return previous_mask
+            if combiner is not None:
+                return previous_mask
+            previous_mask = None  # `call` spreads it over the ids.
         is_dense = _arguments.layout(inputs) == "dense" and not (
             isinstance(inputs, keras.KerasTensor) and (inputs.ragged or inputs.sparse)
         )
         # A mask on [batch, dim] would drop the examples with empty bags from the loss.
-        if rank < 3 or not is_dense:
+        if rank < (2 if combiner is None else 3) or not is_dense:
             return None
         kept = previous_mask
         if self._padding is not None:
             real = keras.ops.not_equal(keras.ops.cast(inputs, "int64"), self._padding)
             kept = real if kept is None else keras.ops.logical_and(kept, real)
-        return None if kept is None else keras.ops.any(kept, axis=-1)
+        return kept if kept is None or combiner is None else keras.ops.any(kept, axis=-1)
 
     def compute_output_shape(self, ids_shape: Any) -> tuple[int | None, ...]:
         """Works out the shape of the result.
@@ -157,15 +210,47 @@ class EmbeddingBag(TableLayer):
             ids_shape: Tuple. The shape of the ids.
 
         Returns:
-            `ids_shape`, with `output_dim` as its last size.
+            `ids_shape` without the pooled axis, which is never the batch, and then `output_dim`.
         """
-        return (*ids_shape[:-1], self.output_dim)
+        pools = self.combiner is not None and len(ids_shape) > 1
+        return (*(ids_shape[:-1] if pools else ids_shape), self.output_dim)
 
     def get_config(self) -> dict[str, Any]:
         """Returns the layer's arguments, as a dict that `from_config` takes."""
+        is_stored = self._is_in_group and _internals.shared_objects() is not None
         return {
             **super().get_config(),
+            **({_IDENTITY: id(self)} if is_stored else {}),
             "mask_zero": self.mask_zero,
             "combiner": self.combiner,
             "padding_id": self.padding_id,
         }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "EmbeddingBag":
+        """Makes a layer from its config.
+
+        Args:
+            config: Dict. What `get_config` gave.
+
+        Returns:
+            The layer. Within one `.keras` file, all uses of a grouped table get the same one.
+        """
+        return made_once(super().from_config, config)
+
+
+def made_once(make: Callable[[dict[str, Any]], Any], config: dict[str, Any]) -> EmbeddingBag:
+    """`make(config)`, unless the file that is being read has already given this table."""
+    config, made = dict(config), _internals.shared_objects()
+    key = _IDENTITY, config.pop(_IDENTITY, None)
+    if made is None or key[1] is None:
+        return make(config)
+    if key not in made:
+        made[key] = make(config)
+    return made[key]
+
+
+def _for_each_id(mask: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    """Repeats a mask of whole bags for each of their ids."""
+    is_of_bags = ids.shape.rank is not None and mask.shape.rank == ids.shape.rank - 1
+    return tf.broadcast_to(mask[..., None], tf.shape(ids)) if is_of_bags else mask

@@ -1,20 +1,23 @@
 """The layer that pools the rows of many tables in one op."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
 import keras
 
-from tf_ops._embedding._functions import pool
+from tf_ops._embedding._functions import checked_combiner, pool
+from tf_ops._keras import _batches
 from tf_ops._keras._symbolic import OpLayer
+from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
-from tf_ops.layers._embedding_bag import EmbeddingBag
+from tf_ops.layers._embedding_bag import EmbeddingBag, made_once
+from tf_ops.layers._model_quantizing import let_filters_reach_tables
 
 
 @keras.saving.register_keras_serializable("tf_ops")
-class GroupedEmbeddingBag(OpLayer):
+class GroupedEmbeddingBag(OpLayer, _internals.QuantizedByParts):
     """Many embedding bags in one op. Features may share a table.
 
     >>> layer = tf_ops.layers.GroupedEmbeddingBag(
@@ -27,7 +30,8 @@ class GroupedEmbeddingBag(OpLayer):
 
     Args:
         tables: Dict. For each table's name, a dict of the arguments of an `EmbeddingBag`.
-        features: Dict. For each feature's name, the name of its table.
+        features: Dict. For each feature's name, the name of its table, or a dict
+            `{"table": name, "combiner": ...}` for another combiner than the table's.
         **kwargs: Arguments of `keras.layers.Layer`. The tables inherit `dtype` and `trainable`.
 
     Call arguments:
@@ -41,12 +45,15 @@ class GroupedEmbeddingBag(OpLayer):
     Raises:
         TypeError: If `tables` or `features` is not a dict with strings as keys, or an argument of
             a table has the wrong type.
-        ValueError: If a feature names no table, or `EmbeddingBag` refuses a table's arguments, or
-            these include `activity_regularizer`.
+        ValueError: If a feature names no table, an unknown combiner or another key, or
+            `EmbeddingBag` refuses a table's arguments, or these include `activity_regularizer`.
     """
 
     def __init__(
-        self, tables: Mapping[str, Mapping[str, Any]], features: Mapping[str, str], **kwargs: Any
+        self,
+        tables: Mapping[str, Mapping[str, Any]],
+        features: Mapping[str, str | Mapping[str, Any]],
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.supports_jit = True
@@ -54,18 +61,40 @@ class GroupedEmbeddingBag(OpLayer):
             if not all(isinstance(key, str) for key in _dict(name, value)):
                 raise TypeError(f"the keys of {name} must be strings, but are {list(value)}")
         self._table_names = sorted(tables)
-        self._features = {
-            feature: _arguments.choice(f"features[{feature!r}]", table, self._table_names)
-            for feature, table in features.items()
-        }
+        self._features = {name: self._checked_feature(name, x) for name, x in features.items()}
         # Saved weights are found by this attribute's name, and by this order.
         self._bags = [self._bag(name, tables[name]) for name in self._table_names]
+        let_filters_reach_tables(GroupedEmbeddingBag)
+
+    def _checked_feature(self, feature: str, entry: Any) -> str | dict[str, Any]:
+        name = f"features[{feature!r}]"
+        if not isinstance(entry, Mapping):
+            return _arguments.choice(name, entry, self._table_names)
+        for key in entry:
+            _arguments.choice(f"a key of {name}", key, ["table", "combiner"])
+        table = _arguments.choice(f"{name}['table']", entry.get("table"), self._table_names)
+        if "combiner" not in entry:
+            return table
+        combiner = checked_combiner(f"{name}['combiner']", entry["combiner"])
+        return {"table": table, "combiner": combiner}
+
+    def _lookups(self, features: Iterable[str]) -> Iterator[tuple[str, EmbeddingBag, str | None]]:
+        """Each of these features, with its table and its combiner."""
+        tables = self.tables
+        for feature in features:
+            entry = self._features[feature]
+            if isinstance(entry, str):
+                yield feature, tables[entry], tables[entry].combiner
+            else:
+                yield feature, tables[entry["table"]], entry["combiner"]
 
     def _bag(self, name: str, arguments: Mapping[str, Any]) -> EmbeddingBag:
         defaults = {"name": name.replace("/", "_"), "dtype": self.dtype_policy}
         defaults["trainable"] = self.trainable
         try:
-            bag = EmbeddingBag(**{**defaults, **_dict("the arguments", arguments)})
+            config = {**defaults, **_dict("the arguments", arguments)}
+            bag = made_once(lambda x: EmbeddingBag(**x), config)
+            bag._is_in_group = True
             if bag.activity_regularizer is not None:
                 raise ValueError("give activity_regularizer to the grouped layer, not to a table")
             return bag
@@ -116,14 +145,20 @@ class GroupedEmbeddingBag(OpLayer):
             _arguments.choice("a key of ids", feature, list(self._features))
         for feature in weights:
             _arguments.choice("a key of weights", feature, list(ids))
-        tables, dtype = self.tables, self.compute_dtype
         requests = [
-            tables[self._features[key]]._request(value, weights.get(key), dtype, f"[{key!r}]")
-            for key, value in ids.items()
+            bag._request(self, ids[key], weights.get(key), combiner, f"[{key!r}]")
+            for key, bag, combiner in self._lookups(ids)
         ]
         return dict(zip(ids, pool(requests), strict=True))
 
-    quantized_call = call
+    quantized_call = EmbeddingBag.quantized_call
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        with _batches.called_symbolically(self):
+            return super().compute_output_spec(*args, **kwargs)
+
+    def _is_all_quantized(self) -> bool:
+        return self.built and all(bag._holds_codes for bag in self._bags)
 
     def quantize(
         self, mode: str | None = None, type_check: bool = True, config: Any = None
@@ -155,16 +190,17 @@ class GroupedEmbeddingBag(OpLayer):
         Returns:
             A dict with a mask or None for each key of `inputs`.
         """
-        tables, masks = self.tables, previous_mask or {}
+        masks = previous_mask or {}
         return {
-            key: tables[self._features[key]].compute_mask(ids, masks.get(key))
-            for key, ids in inputs.items()
+            key: bag._mask(inputs[key], masks.get(key), combiner)
+            for key, bag, combiner in self._lookups(inputs)
         }
 
     def get_config(self) -> dict[str, Any]:
         """Returns the layer's arguments, as a dict that `from_config` takes."""
         tables = {name: bag.get_config() for name, bag in self.tables.items()}
-        return {**super().get_config(), "tables": tables, "features": dict(self._features)}
+        features = {k: x if isinstance(x, str) else dict(x) for k, x in self._features.items()}
+        return {**super().get_config(), "tables": tables, "features": features}
 
 
 def _dict(name: str, value: Any) -> Any:

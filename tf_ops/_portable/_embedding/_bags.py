@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_ops._portable._embedding import _tables
 from tf_ops._portable._embedding._updates import runs_of, sum_rows
 from tf_ops._portable._tensors._rows import Rows, spread
-from tf_ops._runtime._library import is_compiling
+from tf_ops._runtime._library import device_off_host, is_compiling
 from tf_ops._tensors._arguments import wide_type
 from tf_ops._tensors._checks import checked, shape_of
 
@@ -108,7 +108,7 @@ class _Bags:
         inside = (self._given >= 0) & (self._given < self._table_rows)
         self._bad = self._masked(~inside, False)
         # Padding and bad ids read a row that is in use anyway, so no optimizer touches another.
-        usable = self._masked(inside, False)
+        self.usable = usable = self._masked(inside, False)
         stand_in = tf.maximum(tf.reduce_max(tf.where(usable, self._given, 0)), 0)
         self.ids = tf.where(usable, self._given, stand_in)
 
@@ -167,21 +167,39 @@ class _Bags:
         keys = tf.where(tf.math.is_nan(x), tf.constant(math.inf, x.dtype), finite)
         keys = self._masked(keys, -math.inf)
         is_greatest = keys == tf.gather(rows.reduce("max", keys), rows.ids)
-        positions = tf.range(rows.size)[:, None]
-        firsts = rows.reduce("min", tf.where(is_greatest, positions, rows.size))
+        # A GPU has no minimum of int64, and doubles hold any position.
+        positions = tf.cast(tf.range(rows.size), tf.float64)[:, None]
+        firsts = rows.reduce("min", tf.where(is_greatest, positions, math.inf))
         return positions == tf.gather(firsts, rows.ids)
 
 
 def _read(table: tf.Tensor, uses: list[_Bags], dtype: tf.DType, bits: int = 0) -> list[tf.Tensor]:
     """For each use of a table, a row for each id: packed, or in the type of the arithmetic."""
     ids = tf.concat([bags.ids for bags in uses], 0)
-    vectors = _tables.gather(table, ids, tf.uint8 if bits else dtype)
-    if not bits:
-        vectors = tf.cast(tf.ensure_shape(vectors, [None, None]), wide_type(dtype))
+    if bits:  # A GPU cannot split bytes, and they have no gradient to be joined.
+        return [_tables.gather(table, bags.ids, tf.uint8) for bags in uses]
+    if device_off_host(table) and not is_compiling():
+        usable = tf.concat([bags.usable for bags in uses], 0)
+        vectors = _read_each_row_once(table, tf.where(usable, ids, -1), dtype)
+    else:
+        vectors = _wide_rows(table, ids, dtype)
         vectors = _with_summed_gradient(vectors, ids) if is_compiling() else vectors
     if len(uses) == 1:
         return [vectors]
     return tf.split(vectors, tf.stack([tf.size(bags.ids) for bags in uses]), num=len(uses))
+
+
+def _wide_rows(table: tf.Tensor, ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    rows = tf.ensure_shape(_tables.gather(table, ids, dtype), [None, None])
+    return tf.cast(rows, wide_type(dtype))
+
+
+def _read_each_row_once(table: tf.Tensor, ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Gives zeros for the id -1. As with the kernels, the gradient has just the used rows, once."""
+    distinct, places = tf.unique(tf.concat([[-1], ids], 0))
+    rows = tf.pad(_wide_rows(table, distinct[1:], dtype), [[1, 0], [0, 0]])
+    # The gradient of reshape is dense, and so sums the uses of each row.
+    return tf.gather(tf.reshape(rows, tf.shape(rows)), places[1:])
 
 
 def _with_summed_gradient(vectors: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:

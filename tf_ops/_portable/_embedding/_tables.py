@@ -26,11 +26,12 @@ def gather(table: tf.Tensor, ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 
 def unpack(packed: tf.Tensor, bits: int, dim: int) -> tf.Tensor:
-    codes = tf.cast(packed[:, :-8], tf.int32)
+    codes = tf.cast(packed[:, :-8], tf.float32)  # A GPU would send int32 to the host to work on it.
     if bits == 4:
-        codes = tf.concat([codes % 16, codes // 16], 1)[:, :dim]
+        high = tf.floor(codes / 16)
+        codes = tf.concat([codes - 16 * high, high], 1)[:, :dim]
     scale, offset = (tf.bitcast(x, tf.float32)[:, None] for x in (packed[:, -8:-4], packed[:, -4:]))
-    return tf.ensure_shape(tf.cast(codes, tf.float32) * scale + offset, [None, dim])
+    return tf.ensure_shape(codes * scale + offset, [None, dim])
 
 
 def quantize_table(params: tf.Tensor, dtype: tf.DType, bits: int) -> tf.Tensor:

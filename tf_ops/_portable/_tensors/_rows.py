@@ -14,6 +14,7 @@ from tf_ops._tensors._checks import (
     with_few_empty_rows,
     with_shape,
 )
+from tf_ops._tensors._inputs import ADDED_AXIS
 
 _REDUCTIONS = {
     "sum": (tf.reduce_sum, tf.math.unsorted_segment_sum),
@@ -24,8 +25,9 @@ _REDUCTIONS = {
 
 def row_ids(splits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """The row of each of `size` values. TensorFlow's own function does not run under XLA."""
-    ends = tf.math.unsorted_segment_sum(tf.ones_like(splits[1:]), splits[1:], size + 1)
-    return tf.cumsum(ends)[:-1]
+    # A GPU has no segment sum of int64.
+    ends = tf.math.unsorted_segment_sum(tf.ones_like(splits[1:], tf.int32), splits[1:], size + 1)
+    return tf.cumsum(tf.cast(ends, splits.dtype))[:-1]
 
 
 def splits_of(lengths: tf.Tensor) -> tf.Tensor:
@@ -34,7 +36,7 @@ def splits_of(lengths: tf.Tensor) -> tf.Tensor:
 
 def previous(x: tf.Tensor) -> tf.Tensor:
     """The entry before each of a vector's, with -1 before the first."""
-    return tf.pad(x, [[1, 0]], constant_values=-1)[:-1]
+    return tf.concat([[-1], x], 0)[:-1]  # A GPU cannot pad int64.
 
 
 def spread(tensors: list[tf.Tensor], has_one: list[bool]) -> list[list[tf.Tensor]]:
@@ -158,9 +160,11 @@ class Rows:
 
     def where(self, position: tf.Tensor) -> tf.Tensor:
         """The name and index of an item."""
-        if not self._values_name:
-            return text(self.name, self.locate(position))
-        return text(f"{self.name}.{self._values_name}", coordinates(position, self.shape))
+        attribute = self._values_name.removesuffix(ADDED_AXIS)
+        place = coordinates(position, self.shape) if attribute else self.locate(position)
+        place = place if attribute == self._values_name else place[:-1]
+        name = f"{self.name}.{attribute}" if attribute else self.name
+        return text(name, tf.where(tf.size(place) > 0, text(place), ""))
 
     def where_row(self, row: tf.Tensor) -> Any:
         """The index of a row, as text that follows a name."""
@@ -177,7 +181,8 @@ def _reshaped(x: tf.Tensor, shape: tf.Tensor, known: Any) -> tf.Tensor:
 
 def _checked_splits(name: str, splits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     # Empty splits are read as [-1], which fails the first test.
-    given = tf.pad(splits, [[0, tf.cast(tf.size(splits) == 0, tf.int32)]], constant_values=-1)
+    given = tf.concat([splits, [-1]], 0)[: tf.maximum(tf.size(splits), 1)]
+    given.set_shape(splits.shape if splits.shape[0] else [None])
     bad = tf.concat([given[:1] != 0, given[1:] < given[:-1], given[-1:] != size], 0)
 
     def describe(fault: tf.Tensor) -> tuple[Any, ...]:

@@ -1,0 +1,31 @@
+"""Tells whether a layer's input is known to be a batch, so that a vector has one value an example.
+
+Anywhere else a vector may as well be one row, as the layer's function takes it.
+"""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+import keras
+
+from tf_ops._runtime import _internals
+
+_GIVE_BATCHES = keras.Function | keras.Sequential
+_symbolic: contextvars.ContextVar[keras.Layer | None] = contextvars.ContextVar("", default=None)
+
+
+@contextlib.contextmanager
+def called_symbolically(layer: keras.Layer) -> Iterator[None]:
+    """Within this, `layer` is being wired into a functional model, which does not exist yet."""
+    token = _symbolic.set(layer)
+    try:
+        yield
+    finally:
+        _symbolic.reset(token)
+
+
+def gets_batches(layer: keras.Layer) -> bool:
+    """Whether the running call of `layer` comes straight from a functional or Sequential model."""
+    callers = [x for x in _internals.running_layers() if x is not layer]
+    return _symbolic.get() is layer or any(isinstance(x, _GIVE_BATCHES) for x in callers[-1:])

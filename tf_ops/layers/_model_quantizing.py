@@ -1,0 +1,74 @@
+"""Makes `model.quantize` and its summary true of grouped and sharded tables.
+
+Keras shows neither its filters nor its summary to a layer, so each takes a patch.
+"""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from tf_ops._runtime import _internals
+
+_Filter = Callable[[keras.Layer], Any]
+
+
+def _as_function(filters: Any) -> _Filter | None:
+    """Keras' reading of `filters`, or None for those that it ignores or refuses."""
+    if isinstance(filters, str | list | tuple):
+        patterns = [filters] if isinstance(filters, str) else filters
+        return lambda layer: any(re.search(x, layer.name) for x in patterns)
+    return filters if callable(filters) else None
+
+
+def _selects_all(group: Any, selects: _Filter, is_pattern: bool) -> bool:
+    """Whether a filter singles out `group`. One that takes any layer only leaves some out."""
+    if not selects(group):
+        return False
+    tables = [bool(selects(x)) for x in group.tables.values()]
+    if all(tables) or (any(tables) and not is_pattern):
+        return all(tables)
+    return not selects(keras.layers.Layer(name=" "))
+
+
+@functools.cache
+def let_filters_reach_tables(grouped: type) -> None:
+    """A selected group quantizes all its tables. So it is passed over if one is to be left out."""
+
+    def quantize(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        call = inspect.signature(stock).bind(*args, **kwargs)
+        model, filters = call.arguments["self"], call.arguments.get("filters")
+        groups = [x for x in _internals.layers_within(model) if isinstance(x, grouped)]
+        if not groups or (selects := _as_function(filters)) is None:
+            return stock(*args, **kwargs)
+        decided: dict[keras.Layer, bool] = {}
+        for group in groups:
+            decided[group] = _selects_all(group, selects, selects is not filters)
+            if decided[group]:
+                decided |= dict.fromkeys(group.tables.values(), True)  # type: ignore[attr-defined]
+        call.arguments["filters"] = lambda x: decided[x] if x in decided else selects(x)
+        return stock(*call.args, **call.kwargs)
+
+    _internals.patch(keras.Model, quantize)
+
+
+@functools.cache
+def count_whole_tables(table_layer: type) -> None:
+    """Keras would count the largest shard alone, and take each of its bytes for a parameter."""
+
+    def shown(layer: Any) -> Any:
+        if not (isinstance(layer, table_layer) and layer._holds_codes):
+            return layer
+        row_bytes = layer._table.variables[0].shape[1]
+        return _internals.QuantizedLookupView(layer, (layer.input_dim, row_bytes))
+
+    def quantization_summary(stock: Callable[..., Any], self: Any, *args: Any, **kw: Any) -> Any:
+        layers = _internals.layers_within(self)
+        views = list(map(shown, layers))
+        return stock(self if views == layers else _internals.model_view(self, views), *args, **kw)
+
+    if hasattr(keras.Model, "quantization_summary"):  # Older Keras has none.
+        _internals.patch(keras.Model, quantization_summary)
