@@ -51,9 +51,10 @@ def pool_group(lookups: list[Lookup], name: str | None = None) -> list[tf.Tensor
     """Pools with one op for each device, because an op runs where its variables are."""
 
     def pool_there(_: str | None, group: list[Lookup]) -> list[tf.Tensor]:
-        if (device := _library.device_off_host(group[0][0].source)) is None:
+        if not _library.is_off_host(group[0][0].source):
             return _pool(group, name)
-        with _library.stock_ops_on(device):
+        # TensorFlow places these ops. Naming a device would tie an export to machines that have it.
+        with _library.stock_ops():
             return _pool(group, name)
 
     return in_groups([_other_device(matrix.source) for matrix, _ in lookups], lookups, pool_there)
@@ -62,7 +63,7 @@ def pool_group(lookups: list[Lookup], name: str | None = None) -> list[tf.Tensor
 def _other_device(source: tf.Tensor) -> str | None:
     """The device of a table that is not in this machine's host memory."""
     is_remote = source.dtype == tf.resource and "/job:localhost" not in source.device
-    return source.device if is_remote else _library.device_off_host(source)
+    return source.device if is_remote or _library.is_off_host(source) else None
 
 
 def _pool(lookups: list[Lookup], name: str | None) -> list[tf.Tensor]:

@@ -15,7 +15,7 @@ _kernels = tf.load_op_library(str(Path(__file__).parents[1] / "_kernels.so"))
 _TWINS: dict[str, Callable[..., Any]] = {}
 
 _asked_for_portable = contextvars.ContextVar("portable", default=False)
-_is_off_host = contextvars.ContextVar("off_host", default=False)
+_asked_for_stock = contextvars.ContextVar("stock_ops", default=False)
 
 
 @contextlib.contextmanager
@@ -66,20 +66,22 @@ def is_compiling() -> bool:
     return _mode_in_use() == "compiled"
 
 
-def device_off_host(x: tf.Tensor) -> str | None:
-    """The device of a tensor, or of the variable behind a handle, if the kernels cannot reach it."""
-    return None if _internals.is_host(x.device) else x.device
+def is_off_host(x: tf.Tensor) -> bool:
+    """Whether a tensor, or the variable behind a handle, is where the kernels cannot reach it."""
+    return not _internals.is_host(x.device)
+
+
+device_off_host = is_off_host
 
 
 @contextlib.contextmanager
-def stock_ops_on(device: str) -> Iterator[None]:
-    """Within this, the twins stand in for the kernels, and run on `device`."""
-    token = _is_off_host.set(True)
+def stock_ops() -> Iterator[None]:
+    """Within this, the twins stand in for the kernels. Unlike `portable`, it is no mode of traces."""
+    token = _asked_for_stock.set(True)
     try:
-        with tf.device(device):
-            yield
+        yield
     finally:
-        _is_off_host.reset(token)
+        _asked_for_stock.reset(token)
 
 
 def register_twin(name: str, twin: Callable[..., Any]) -> None:
@@ -91,7 +93,7 @@ class _Ops:
     """The ops by name. Only a kernel's gradient asks for one that has no twin."""
 
     def __getattr__(self, name: str) -> Any:
-        if (_mode_in_use() or _is_off_host.get()) and name in _TWINS:
+        if (_mode_in_use() or _asked_for_stock.get()) and name in _TWINS:
             return _TWINS[name]
         return getattr(_kernels, name)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_ops._portable._embedding import _tables
 from tf_ops._portable._embedding._updates import runs_of, sum_rows
 from tf_ops._portable._tensors._rows import Rows, spread
-from tf_ops._runtime._library import device_off_host, is_compiling
+from tf_ops._runtime._library import is_compiling, is_off_host
 from tf_ops._tensors._arguments import wide_type
 from tf_ops._tensors._checks import checked, shape_of
 
@@ -178,7 +178,7 @@ def _read(table: tf.Tensor, uses: list[_Bags], dtype: tf.DType, bits: int = 0) -
     ids = tf.concat([bags.ids for bags in uses], 0)
     if bits:  # A GPU cannot split bytes, and they have no gradient to be joined.
         return [_tables.gather(table, bags.ids, tf.uint8) for bags in uses]
-    if device_off_host(table) and not is_compiling():
+    if is_off_host(table) and not is_compiling():
         usable = tf.concat([bags.usable for bags in uses], 0)
         vectors = _read_each_row_once(table, tf.where(usable, ids, -1), dtype)
     else:
