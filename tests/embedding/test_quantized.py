@@ -188,3 +188,43 @@ def test_tables_in_a_symbolic_call_become_weights(rng, tmp_path):
     batch = tf.constant([[1, 8]], tf.int64)
     expected = [tf_ops.embedding_bag(x, batch) for x in (table, packed, table)]
     np.testing.assert_array_equal(loaded(batch), expected)
+
+
+@both_sizes
+@pytest.mark.parametrize("rows", [0, 1, 203])
+def test_numpy_gives_the_rows_that_a_lookup_gives(bits, rows, rng, monkeypatch):
+    monkeypatch.setattr(tf_ops._embedding._blocks, "_BLOCK_VALUES", 300)
+    values = rng.standard_normal((rows, 7))
+    table = tf_ops.quantize_table(values, bits)
+    looked_up = tf_ops.embedding_bag(table, np.arange(rows)[:, None]).numpy()
+    for each in (table, tf_ops.QuantizedTable(table.data.numpy(), 7, bits)):
+        np.testing.assert_array_equal(each.numpy(), looked_up, strict=True)
+    np.testing.assert_allclose(table.numpy(), values, atol=4 / 2**bits)
+
+
+def test_the_shards_of_any_table_join_into_one_array(rng):
+    values = rng.random((10, 16))
+    layer = EmbeddingBag(10, 16, weights=[values], num_shards=3)
+    np.testing.assert_allclose(np.concatenate([x.numpy() for x in layer.shards]), values, 1e-6)
+    layer.quantize("int8")
+    np.testing.assert_allclose(np.concatenate([x.numpy() for x in layer.shards]), values, atol=0.01)
+    with raises(TypeError, "is packed; call its numpy()"):
+        np.concatenate(layer.shards)
+
+
+def test_nothing_unpacks_a_table_unasked():
+    table = tf_ops.quantize_table(np.ones((3, 4)))
+    for convert in (np.asarray, np.array, np.ones((3, 4)).__add__):
+        with raises(TypeError, "<QuantizedTable shape=(3, 4) bits=8> is packed; call its numpy()"):
+            convert(table)
+    for convert in (tf.constant, tf.convert_to_tensor, keras.ops.convert_to_tensor):
+        with pytest.raises((TypeError, ValueError), match="QuantizedTable"):
+            convert(table)
+    with raises(RuntimeError, "has no values while a tf.function is being traced"):
+        tf.function(lambda x: x.numpy(), autograph=False)(table)
+
+    class Passes(keras.Layer):
+        def call(self, ids, table):
+            return table
+
+    assert Passes()(tf.zeros(1), table=table) is table

@@ -1,17 +1,30 @@
-"""Handles a table a block of rows at a time, so that memory never holds a second one."""
+"""Handles a table a block of rows at a time, so that memory never holds a second one.
 
-from collections.abc import Iterable, Iterator, Sequence
+TensorFlow's allocator keeps what it has once had, so even a short-lived copy would cost for good.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+
+from tf_ops._runtime import _internals
 
 HOST = "/device:CPU:0"  # This names no job or task, so an enclosing scope still chooses those.
 _BLOCK_VALUES = 2**20
 
 
-def row_blocks(rows: range, width: int) -> Iterator[slice]:
-    size = max(1, _BLOCK_VALUES // max(1, width))
-    return (slice(start, min(start + size, rows.stop)) for start in rows[::size])
+def is_large(shape: Sequence[int]) -> bool:
+    """Whether an array is more than a block."""
+    return math.prod(shape) > _BLOCK_VALUES
+
+
+def row_blocks(shape: Sequence[int], first_row: int = 0) -> Iterator[slice]:
+    """Cuts the rows of an array into blocks. Random values come in fours, and so do these rows."""
+    size, end = 4 * max(1, _BLOCK_VALUES // (4 * math.prod(shape[1:]))), first_row + shape[0]
+    return (slice(start, min(start + size, end)) for start in range(first_row, end, size))
 
 
 def joined(blocks: Iterable[Any], shape: Sequence[int], dtype: Any) -> tf.Tensor:
@@ -19,6 +32,45 @@ def joined(blocks: Iterable[Any], shape: Sequence[int], dtype: Any) -> tf.Tensor
     with tf.device(HOST):
         whole, start = tf.raw_ops.Empty(shape=shape, dtype=dtype), 0
         for block in blocks:
-            rows = tf.range(start, start := start + block.shape[0])
+            rows = tf.range(start, start + block.shape[0])
             whole = tf.raw_ops.InplaceUpdate(x=whole, i=rows, v=block)
+            start += block.shape[0]
         return whole
+
+
+def copies_of(variable: Any) -> Sequence[tf.Variable]:
+    """What backs a variable: one `tf.Variable`, or under a mirrored strategy one a replica."""
+    stored = _internals.stored_value(variable)
+    return stored.values if isinstance(stored, tf.distribute.DistributedValues) else [stored]
+
+
+def reader(array: Any) -> Callable[[slice], tf.Tensor]:
+    """Gives rows of a variable or tensor, as it is now.
+
+    After a sparse update, any plain read of a variable would copy all of it.
+    """
+    first = copies_of(array)[0]
+    with tf.device(first.device):
+        whole = first if isinstance(first, tf.Tensor) else first.read_value_no_copy()
+
+    def read(rows: slice) -> tf.Tensor:
+        with tf.device(first.device):
+            return whole[tf.constant(rows.start, tf.int64) : tf.constant(rows.stop, tf.int64)]
+
+    return read
+
+
+def overwrite(variable: Any, read: Callable[[slice], Any]) -> None:
+    """Gives a variable the rows that `read` gives for each block, within its own memory."""
+    copies, dtype = copies_of(variable), tf.as_dtype(variable.dtype).as_numpy_dtype
+    # Other devices lack the kernels for some types, and their memory is not the host's.
+    if not is_large(variable.shape) or not all(map(_internals.is_on_host, copies)):
+        variable.assign(np.asarray(read(slice(0, variable.shape[0])), dtype))
+        return
+    for rows in row_blocks(variable.shape):
+        block = np.asarray(read(rows), dtype)
+        for copy in copies:
+            with tf.device(copy.device):
+                copy.scatter_update(tf.IndexedSlices(block, np.arange(rows.start, rows.stop)))
+    for copy in copies:  # Scattering has made every read a copy, and this undoes that.
+        tf.raw_ops.DisableCopyOnRead(resource=copy.handle)

@@ -1,24 +1,55 @@
-"""The initial values of a shard, made without ever holding the table.
-
-The table is cut into blocks of rows, and each block is drawn with a seed of its own. So the values
-do not depend on the number of shards, and a table of one block equals the unsharded one.
-"""
+"""The first values of a table or of a shard, made without holding any of it twice."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-_BLOCK_VALUES = 2**23
+from tf_ops._embedding import _blocks
+from tf_ops._embedding._random_streams import distribution_of, row_drawer
+
+_BLOCK_VALUES = 2**23  # The values of seeded tables with shards depend on this.
 _SEED_STEP = 1_000_003  # A step of 1 would give tables with neighbouring seeds the same blocks.
+
+
+def whole_initializer(initializer: Any, shape: tuple[int, int]) -> Any:
+    """An initializer with the same values that works in blocks, or else `initializer` itself.
+
+    Keras' random initializers and `Constant` hold three tables at once.
+    """
+    distribution = distribution_of(initializer, shape)
+    is_constant = type(initializer).__call__ is keras.initializers.Constant.__call__
+    has_equal_rows = is_constant and np.ndim(initializer.value) < 2
+    if not (_blocks.is_large(shape) and (distribution or has_equal_rows)):
+        return initializer
+
+    def blocks(dtype: Any) -> Iterator[tf.Tensor]:
+        parts = _blocks.row_blocks(shape)
+        if distribution is None:
+            yield from (initializer((x.stop - x.start, shape[1]), dtype=dtype) for x in parts)
+        else:
+            draw = row_drawer(distribution, initializer.seed, shape[1], tf.as_dtype(dtype))
+            yield from map(draw, parts)
+
+    def initialize(shape: Any, dtype: Any = None) -> tf.Tensor:
+        if not tf.executing_eagerly():  # Keras is tracing a model, only to learn its shapes.
+            return initializer(shape, dtype=dtype)
+        return _blocks.joined(blocks(dtype), shape, dtype)
+
+    return initialize
 
 
 def shard_initializer(
     initializer: Callable[..., Any], table_shape: tuple[int, int], first_row: int
 ) -> Callable[..., tf.Tensor]:
+    """The initializer of the shard that starts at `first_row`.
+
+    The table is cut into blocks of rows, and each is drawn with a seed of its own. So the values do
+    not depend on the number of shards, and a table of one block equals the unsharded one.
+    """
     rows, dim = table_shape
     block_rows = max(1, _BLOCK_VALUES // dim)
     needs_whole = keras.initializers.Orthogonal | keras.initializers.Identity
@@ -28,9 +59,7 @@ def shard_initializer(
             f"which with several shards may have {block_rows} rows, but input_dim = {rows}"
         )
 
-    def initialize(shape: Any, dtype: Any = None) -> tf.Tensor:
-        # Joining the blocks would take twice the memory, so `InplaceUpdate` fills one buffer.
-        shard, end = tf.raw_ops.Empty(shape=shape, dtype=dtype), first_row + shape[0]
+    def blocks(end: int, dtype: Any) -> Iterator[tf.Tensor]:
         for number in range(first_row // block_rows, (end - 1) // block_rows + 1):
             block = range(rows)[number * block_rows : (number + 1) * block_rows]
             draw = _for_block(initializer, table_shape, block, number)
@@ -41,14 +70,9 @@ def shard_initializer(
                     f"but gave {values.shape}; pass given rows as keras.initializers.Constant"
                 )
             start, stop = max(first_row, block.start), min(end, block.stop)
-            shard = tf.raw_ops.InplaceUpdate(
-                x=shard,
-                i=tf.range(start - first_row, stop - first_row),
-                v=values[start - block.start : stop - block.start],
-            )
-        return shard
+            yield values[start - block.start : stop - block.start]
 
-    return initialize
+    return lambda shape, dtype: _blocks.joined(blocks(first_row + shape[0], dtype), shape, dtype)
 
 
 def _for_block(initializer: Any, table_shape: tuple[int, int], block: range, number: int) -> Any:

@@ -1,10 +1,16 @@
 """Tables of 8 or 4 bits a value, and how a table of floats is packed into one."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from tf_ops._embedding import _blocks
+from tf_ops._embedding._embedding_ops import Bags
+from tf_ops._embedding._grouped_ops import Matrix, pool_group
 from tf_ops._embedding._tables import table_of_floats
 from tf_ops._runtime import _internals
 from tf_ops._runtime._library import ops
@@ -70,6 +76,31 @@ class QuantizedTable(_internals.CompositeTensor, _internals.AutoTrackable):
         """The shape of the unpacked table, `[rows, dim]`."""
         return tf.TensorShape([self.data.shape.with_rank(2)[0], self.dim])
 
+    def numpy(self) -> np.ndarray:
+        """Unpacks the table. `np.asarray` raises, so that nothing does this unasked.
+
+        >>> tf_ops.quantize_table([[0.0, 1.2, 15.0]], bits=4).numpy().tolist()
+        [[0.0, 1.0, 15.0]]
+
+        Returns:
+            A new float32 array `[rows, dim]`, with the values that a lookup gives.
+
+        Raises:
+            RuntimeError: If it is called while a `tf.function` is being traced.
+        """
+        if not tf.executing_eagerly():
+            raise RuntimeError(f"{self!r} has no values while a tf.function is being traced")
+        result, unpack = np.empty(tuple(self.shape), np.float32), unpacker(self)
+        for rows in _blocks.row_blocks(result.shape):
+            result[rows] = unpack(rows)
+        return result
+
+    @property
+    def __array_struct__(self) -> Any:
+        # NumPy asks for this first. `__array__` would make Keras and TensorFlow take the table for
+        # an array, and convert it wherever it is an argument.
+        raise TypeError(f"{self!r} is packed; call its numpy() for the rows as float32")
+
     @property
     def _type_spec(self) -> tf.TypeSpec:
         return _QuantizedTableSpec(self.shape, self.bits)
@@ -100,16 +131,33 @@ class _QuantizedTableSpec(tf.TypeSpec):
         return QuantizedTable(data, self._shape[1], self._bits)
 
 
+def unpacker(table: QuantizedTable) -> Callable[[slice], tf.Tensor]:
+    """Gives ranges of a table's rows as float32, by pooling bags of one id on the host."""
+    read = _blocks.reader(table.data)
+
+    def unpack(rows: slice) -> tf.Tensor:
+        with tf.device(_blocks.HOST):
+            matrix = Matrix(tf.identity(read(rows)), table.bits, table.dim)
+            ids = tf.range(rows.stop - rows.start)[:, None]
+            return pool_group([(matrix, Bags(ids, [], None, tf.float32))])[0]
+
+    return unpack
+
+
 def pack(params: TensorLike, bits: int, name: str | None = None) -> tuple[tf.Tensor, int]:
     """The quantized rows of a table, and its width."""
     if isinstance(params, QuantizedTable):
         raise TypeError(f"params is already quantized: {params!r}")
     table = table_of_floats("params", params)
-    shape = table.variables[0].shape
-    dim = shape.with_rank(2)[1]
+    (values,) = table.variables
+    dim = values.shape.with_rank(2)[1]
     if not dim:
-        raise ValueError(f"params must have a known width above 0, but has shape {shape}")
-    data = ops.tf_ops_quantize_table(table.matrix().source, dtype=table.dtype, bits=bits, name=name)
+        raise ValueError(f"params must have a known width above 0, but has shape {values.shape}")
+    # The kernel reaches host memory only, so it gets a copy of a variable that is elsewhere.
+    is_elsewhere = isinstance(values, tf.Variable) and not _internals.is_on_host(values)
+    source = tf.convert_to_tensor(values) if is_elsewhere else table.matrix().source
+    with tf.device(_blocks.HOST) if is_elsewhere else contextlib.nullcontext():
+        data = ops.tf_ops_quantize_table(source, dtype=table.dtype, bits=bits, name=name)
     data.set_shape([None, row_bytes(dim, bits)])
     return data, dim
 

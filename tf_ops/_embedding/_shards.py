@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from tf_ops._embedding import _blocks
 from tf_ops._runtime import _internals
 
 
@@ -45,7 +46,14 @@ class Shards(_internals.Trackable):
         variable._tf_ops_place = Place(self, position)
 
     def _gather_saveables_for_checkpoint(self) -> dict[str, Callable[..., Any]]:
-        return {"VARIABLE_VALUE": lambda name: [_Slice(v, name) for v in self.variables]}
+        shards = sorted(self._by_position.items())
+        return {"VARIABLE_VALUE": lambda name: [_Slice(x, self.bounds, i, name) for i, x in shards]}
+
+    def _copy_trackable_to_cpu(self, object_map: Any) -> None:
+        """An asynchronous checkpoint calls this, and writes the copy while training goes on."""
+        snapshot = object_map.setdefault(self, Shards(self.bounds))
+        for position, variable in self._by_position.items():
+            snapshot._by_position[position] = copy_for_checkpoint(variable, object_map)
 
 
 class Place(NamedTuple):
@@ -59,10 +67,9 @@ def place_of(variable: Any) -> Place | None:
 
 
 class _Slice(_internals.SaveableObject):
-    def __init__(self, shard: keras.Variable, name: str) -> None:
-        shards, position = shard._tf_ops_place
+    def __init__(self, shard: Any, bounds: Sequence[int], position: int, name: str) -> None:
         self._variable = _internals.stored_value(shard)
-        primary = tf.distribute.get_strategy().experimental_local_results(self._variable)[0]
+        primary = _blocks.copies_of(shard)[0]
         # TensorFlow cannot read float16 slices with other bounds than they were written with.
         dtype = tf.int16 if primary.dtype == tf.float16 else primary.dtype
 
@@ -72,8 +79,8 @@ class _Slice(_internals.SaveableObject):
 
         rest = list(shard.shape[1:])
         where = tf.Variable.SaveSliceInfo(
-            full_shape=[shards.bounds[-1], *rest],
-            var_offset=[shards.bounds[position], *(0 for _ in rest)],
+            full_shape=[bounds[-1], *rest],
+            var_offset=[bounds[position], *(0 for _ in rest)],
             var_shape=list(shard.shape),
         )
         spec = _internals.SaveSpec(read, where.spec, name, dtype, primary.device)
@@ -105,3 +112,16 @@ def restore_float16(target: Any, types: Callable[[], Any], read: Callable[[], An
     for variable, (start, end) in zip(variables, itertools.pairwise(bounds), strict=True):
         variable.assign(tf.bitcast(table[start:end], tf.float16))
     return True
+
+
+# For _internals
+
+
+def copy_for_checkpoint(variable: keras.Variable, object_map: Any) -> tf.Variable:
+    """Copies a variable's value for an asynchronous checkpoint, which keeps copies in `object_map`.
+
+    The copy is in the host memory of the variable's own machine.
+    """
+    stored = _internals.stored_value(variable)
+    _internals._get(stored, "_copy_trackable_to_cpu")(object_map)
+    return object_map[stored]

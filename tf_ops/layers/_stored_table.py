@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tf_ops._embedding._quantized import row_bytes
+from tf_ops._embedding._weight_files import stored_entry
 
 # This entry holds [width, bits]. A row's size tells neither: 16 codes of 8 bits take as much room
 # as 32 codes of 4.
@@ -26,7 +27,9 @@ class StoredTable:
         return sorted(set(self._store.keys()) - {_FORMAT_KEY})
 
     def __getitem__(self, key: str) -> Any:
-        return self._read_ahead.pop(key) if key in self._read_ahead else self._store[key]
+        return (
+            self._read_ahead.pop(key) if key in self._read_ahead else stored_entry(self._store, key)
+        )
 
     def checked_bits(self, layer_name: str, bounds: tuple[int, ...], dim: int) -> list[int]:
         """The code sizes that fit the stored rows, or none for floats. Raises if nothing fits."""
@@ -35,7 +38,7 @@ class StoredTable:
         # right sizes, all have, and no other shard needs to be read.
         change = bounds[-1] % len(sizes)
         for index in {change, (change - 1) % len(sizes)}:
-            shard = self._read_ahead[str(index)] = self._store[str(index)]
+            shard = self._read_ahead[str(index)] = stored_entry(self._store, str(index))
             if shard.shape[:-1] != (sizes[index],):
                 raise ValueError(
                     f"layer {layer_name!r} needs {sizes[index]} rows in shard {index}, but the "

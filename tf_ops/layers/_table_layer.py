@@ -11,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._embedding import _blocks, _quantized, _shard_lists, _shards, _tables
-from tf_ops._embedding._initial_values import given_matrix, shard_initializer
+from tf_ops._embedding._initial_values import given_matrix, shard_initializer, whole_initializer
 from tf_ops._embedding._quantized import QuantizedTable, row_bytes
 from tf_ops._embedding._sharded_table import ShardedTable
 from tf_ops._embedding._tables import WholeTable
-from tf_ops._keras._functions import embedding_bag
+from tf_ops._embedding._weight_files import read_variables, write_variables
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
@@ -70,6 +70,8 @@ class TableLayer(OpLayer):
             _check_row_by_row("embeddings_constraint", self.embeddings_constraint)
             _check_row_by_row("embeddings_regularizer", self.embeddings_regularizer)
         self.on_host = _arguments.flag("on_host", on_host)
+        if self.on_host and tf.config.get_visible_devices("GPU"):
+            self.supports_jit = False  # Keras may choose XLA before the layer is built.
         self._given: np.ndarray | None = None
         if weights is not None:
             self._given = given_matrix(weights, (self.input_dim, self.output_dim))
@@ -132,10 +134,7 @@ class TableLayer(OpLayer):
         if self.variable_dtype == "float16":  # A waiting checkpoint is read as a weight is added.
             _internals.offer_restores_to(_shards.restore_float16)
         with on_the_host(self.name) if self.on_host else contextlib.nullcontext():
-            variables = [
-                self.add_weight(**self._weight(i, bits, self._initializer(i, bits)))
-                for i in range(self.num_shards)
-            ]
+            variables = [self._new_shard(index, bits) for index in range(self.num_shards)]
         self._keep(variables, bits)
         self.supports_jit &= all(map(_internals.is_within_reach_of_xla, self.weights))
 
@@ -156,28 +155,35 @@ class TableLayer(OpLayer):
             children["_embeddings"] = list(self._table.variables)  # Saved functions capture each.
         return children
 
-    def _initializer(self, index: int, bits: int) -> Any:
-        """What gives one shard its first rows."""
-        rows, given = range(*self._bounds[index : index + 2]), self._given
-        if given is not None:
-            parts = _blocks.row_blocks(rows, self.output_dim)
-            return functools.partial(self._copied, given, list(parts), bits)
-        if bits:
-            return "zeros"
-        if self.num_shards == 1:
-            return self.embeddings_initializer
-        table_shape = (self.input_dim, self.output_dim)
-        return shard_initializer(self.embeddings_initializer, table_shape, rows.start)
+    def _new_shard(self, index: int, bits: int) -> keras.Variable:
+        first_row, shape = self._bounds[index], (self.input_dim, self.output_dim)
+        if self._given is not None:
+            initializer = functools.partial(self._copied, self._given, first_row, bits)
+        elif bits:
+            initializer = "zeros"
+        elif self.num_shards == 1:
+            initializer = whole_initializer(self.embeddings_initializer, shape)
+        else:
+            initializer = shard_initializer(self.embeddings_initializer, shape, first_row)
+        # A graph would work out all blocks at once. A user's own initializer may need the graph.
+        with (
+            contextlib.nullcontext()
+            if initializer is self.embeddings_initializer
+            else tf.init_scope()
+        ):
+            return self.add_weight(**self._weight(index, bits, initializer))
 
     def _copied(
-        self, matrix: np.ndarray, parts: list[slice], bits: int, shape: Any, dtype: Any
+        self, matrix: np.ndarray, first_row: int, bits: int, shape: Any, dtype: Any
     ) -> tf.Tensor:
+        """A shard's rows of `matrix`, in the type of the layer, or packed."""
+        floats = tf.as_dtype(self.variable_dtype).as_numpy_dtype
+
         def block(part: slice) -> Any:
-            rows = np.ascontiguousarray(
-                matrix[part], tf.as_dtype(self.variable_dtype).as_numpy_dtype
-            )
+            rows = np.ascontiguousarray(matrix[part], floats)
             return self._packed(rows, bits, part.start, "a block of weights") if bits else rows
 
+        parts = _blocks.row_blocks((shape[0], self.output_dim), first_row)
         return _blocks.joined(map(block, parts), shape, dtype)
 
     def _weight(self, index: int, bits: int, initializer: Any) -> dict[str, Any]:
@@ -243,8 +249,7 @@ class TableLayer(OpLayer):
 
     def _packed(self, rows: Any, bits: int, first_row: int, part: str) -> tf.Tensor:
         try:
-            with tf.device(_blocks.HOST):
-                return _quantized.pack(rows, bits)[0]
+            return _quantized.pack(rows, bits)[0]
         except tf.errors.InvalidArgumentError as error:
             where = f"layer {self.name!r}"
             if part:
@@ -257,13 +262,19 @@ class TableLayer(OpLayer):
         with tf.distribute.get_strategy().extended.colocate_vars_with(_internals.stored_value(old)):
             return _internals.replace_weight(self, old, **weight)
 
+    def _entries(self) -> dict[str, keras.Variable]:
+        """The layer's own variables, under the keys that Keras gives them in a file."""
+        entries: dict[str, keras.Variable] = {}
+        super().save_own_variables(entries)
+        return entries
+
     def save_own_variables(self, store: Any) -> None:
         """Writes the table. Keras calls this when it saves a model or its weights.
 
         Args:
             store: Dict-like. Gets an entry for each shard, and the format of quantized rows.
         """
-        super().save_own_variables(store)
+        write_variables(store, self._entries())
         if self._holds_codes:
             record_format(store, self.output_dim, self._table.bits)
 
@@ -281,7 +292,7 @@ class TableLayer(OpLayer):
         """
         stored = StoredTable(store)
         if not self.built or len(stored.keys()) != self.num_shards:
-            super().load_own_variables(stored)  # This raises, and names what is missing.
+            self._load(stored)
             return
         modes = [f"int{n}" for n in stored.checked_bits(self.name, self._bounds, self.output_dim)]
         if self._holds_codes and self.quantization_mode not in modes:
@@ -292,7 +303,13 @@ class TableLayer(OpLayer):
         if modes and not self._holds_codes:
             self._load_in_place_of_floats(stored, modes[0])
         else:
-            super().load_own_variables(stored)
+            self._load(stored)
+
+    def _load(self, stored: StoredTable) -> None:
+        entries = self._entries()
+        if len(stored.keys()) != len(entries):
+            super().load_own_variables(stored)  # This raises, and names what is missing.
+        read_variables(stored, entries)
 
     def _load_in_place_of_floats(self, stored: StoredTable, mode: str) -> None:
         """Quantizes the layer and loads the codes.
@@ -301,11 +318,10 @@ class TableLayer(OpLayer):
         """
         floats = self._table.variables
         self._plan_quantizing(mode, only_to_shrink=False)()
-        super().load_own_variables(stored)
+        self._load(stored)
         # A function that was traced earlier still reads the old variables, so they get the rows.
         for old, new in zip(floats, self.shards, strict=True):
-            rows = embedding_bag(new, tf.range(old.shape[0], dtype=tf.int64)[:, None])
-            old.assign(tf.cast(rows, old.dtype))
+            _blocks.overwrite(old, _quantized.unpacker(new))
         warnings.warn(
             f"layer {self.name!r} is now quantized to {mode}, like the stored table, and does not "
             "train; if its model has been fitted, call compile again before fit or save",
