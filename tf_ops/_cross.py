@@ -151,8 +151,17 @@ def checked_hash_key(hash_key: int | None) -> int:
     return key - 2**64 if key >= 2**63 else key
 
 
-def _column(name: str, value: TensorLike, joined: bool) -> TensorLike:
-    x = _arguments.tensor(name, value, tf.string)
+def named_tensors(inputs: Sequence[TensorLike]) -> dict[str, TensorLike]:
+    """Each column as a tensor, by the name that errors give it."""
+    if not isinstance(inputs, list | tuple):
+        raise TypeError(f"inputs must be a list of columns, but is a {type(inputs).__name__}")
+    if not inputs:
+        raise ValueError("inputs must have at least one column, but is empty")
+    named = ((f"inputs[{i}]", x) for i, x in enumerate(inputs))
+    return {name: _arguments.discrete(name, x, tf.string) for name, x in named}
+
+
+def _column(name: str, x: TensorLike, joined: bool) -> TensorLike:
     is_dense = isinstance(x, tf.Tensor)
     if _arguments.rank_of(x) != 2:
         _arguments.check_rank(name, x, *((1, 2) if is_dense else (2,)))
@@ -181,11 +190,7 @@ def _columns(
     inputs: Sequence[TensorLike], dense_last: bool = False, joined: bool = False
 ) -> dict[str, Any]:
     """The arguments that both ops take."""
-    if not isinstance(inputs, list | tuple):
-        raise TypeError(f"inputs must be a list of columns, but is a {type(inputs).__name__}")
-    if not inputs:
-        raise ValueError("inputs must have at least one column, but is empty")
-    columns = {f"inputs[{i}]": _column(f"inputs[{i}]", x, joined) for i, x in enumerate(inputs)}
+    columns = {name: _column(name, x, joined) for name, x in named_tensors(inputs).items()}
     sizes = {name: _known_rows(x) for name, x in columns.items()}
     if len(set(sizes.values()) - {None}) > 1:
         raise ValueError(f"inputs must all have the same number of rows, but have {sizes}")

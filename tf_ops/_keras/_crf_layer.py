@@ -9,7 +9,7 @@ from tf_ops._keras import _functions
 from tf_ops._keras._decoder_layer import DecoderLayer
 from tf_ops._keras._masks import given_or_keras_mask
 from tf_ops._sequence import _sequences
-from tf_ops._tensors import TensorLike, _arguments
+from tf_ops._tensors import TensorLike
 
 
 @keras.saving.register_keras_serializable("tf_ops")
@@ -148,7 +148,8 @@ class CRF(DecoderLayer):
 
     def _arguments_for(self, scores: TensorLike, mask: TensorLike) -> dict[str, Any]:
         if not self.built:
-            self.build(tuple(_arguments.tensor("scores", scores).shape))
+            known = scores if tf.is_tensor(scores) else _sequences.checked_scores(scores)
+            self.build(tuple(known.shape))
         return {
             "transitions": self.transitions,
             "mask": given_or_keras_mask(mask, scores),

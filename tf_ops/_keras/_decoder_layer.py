@@ -1,17 +1,26 @@
 """What the layers that decode scores to tags share, as parts of a Keras model."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 
 from tf_ops._keras import _folding, _stock_layers
+from tf_ops._keras._call_arguments import Converters
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._keras._warnings import named, warn_once
 from tf_ops._runtime import _internals
+from tf_ops._sequence import _sequences
+from tf_ops._tensors import _arguments
 
 
 class DecoderLayer(OpLayer):
     """A layer from scores `[B, T, S]` to tags `[B, T]`, which keep the scores' mask."""
+
+    _converters: ClassVar[Converters] = {
+        "scores": lambda _, scores: _sequences.checked_scores(scores),
+        "lengths": _arguments.integers,
+        "mask": _arguments.booleans,
+    }
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

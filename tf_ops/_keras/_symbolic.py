@@ -5,13 +5,15 @@ import inspect
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_ops._keras import _call_arguments
 from tf_ops._runtime import _internals, _library
+from tf_ops._tensors import _lists
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -53,6 +55,9 @@ def _is_uneven(x: Any) -> bool:
 class OpLayer(keras.layers.Layer):
     """A layer around this package's ops."""
 
+    # Which arguments of `call` may be lists or pandas data, and how each becomes a tensor.
+    _converters: ClassVar[_call_arguments.Converters] = _call_arguments.BAGS
+
     def __init__(self, **kwargs: Any) -> None:
         # Rounding logits or weights to a half type first would change results.
         super().__init__(**{"autocast": False, **kwargs})
@@ -62,6 +67,7 @@ class OpLayer(keras.layers.Layer):
         self.supports_masking = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = _call_arguments.with_tensors(self, self._converters, args, kwargs)
         if self.supports_jit and any(map(_is_uneven, keras.tree.flatten((args, kwargs)))):
             self.supports_jit = False
             if _library.is_compiling():  # Keras decided before the layer had seen any input.
@@ -201,6 +207,7 @@ def _storable(constant: Any) -> Any:
         return tf.as_dtype(constant).name
     if isinstance(constant, tf.RaggedTensor):
         return constant.to_list()
+    constant = _lists.unpacked(constant)
     if isinstance(constant, tf.Tensor | np.ndarray) and np.asarray(constant).dtype.kind in "OSU":
         return np.asarray(constant).tolist()
     return constant

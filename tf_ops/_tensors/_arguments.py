@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._tensors import TensorLike, _lists
+from tf_ops._tensors import TensorLike, _lists, _missing
 from tf_ops._tensors._checks import checked, coordinates, flat, shape_of
 
 _TENSOR_TYPES = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
@@ -40,6 +40,7 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     """Converts to a dense, ragged or sparse tensor. Uneven lists become ragged.
 
     Python lists carry no dtype: empty ones get `like`, and so do numbers if `like` is a float.
+    A missing value is refused by its position.
     """
     if isinstance(value, _TENSOR_TYPES):
         return value
@@ -49,11 +50,29 @@ def tensor(name: str, value: TensorLike, like: tf.DType | None = None) -> Tensor
     try:
         result = _lists.to_tensor(value, hint)
     except _lists.ERRORS as error:
+        _missing.refuse(name, value, takes_nan=like is not None and like.is_floating)
         raise TypeError(f"{name} cannot be made a tensor: {error}") from None
+    if value is not given and result.dtype.is_floating and _nan_is_missing(value, like):
+        _missing.refuse(name, value)
     values = flat_values(result)
     if untyped and values.shape.num_elements() == 0:
         return with_flat_values(result, tf.zeros(values.shape, like))
     return result
+
+
+def _nan_is_missing(column: Any, like: tf.DType | None) -> bool:
+    """Whether NaN in unpacked pandas data is pandas' sign of a missing value, and no number."""
+    if like is not None:
+        return not like.is_floating
+    return isinstance(column, list) and _missing.is_nan_the_only_float(column)
+
+
+def discrete(name: str, value: TensorLike, like: tf.DType) -> TensorLike:
+    """As `tensor`, but NaN is a missing value in plain lists and arrays too."""
+    x = tensor(name, value, like)
+    if x is not value and x.dtype.is_floating:
+        _missing.refuse(name, value)
+    return x
 
 
 def with_hidden_axes(given: Any, x: TensorLike, shape: Any) -> TensorLike:
@@ -88,7 +107,7 @@ def cast(x: TensorLike, dtype: tf.DType) -> TensorLike:
 
 def integers(name: str, value: TensorLike) -> TensorLike:
     """A tensor of int32 or int64."""
-    x = tensor(name, value, tf.int64)
+    x = discrete(name, value, tf.int64)
     if not x.dtype.is_integer:
         raise TypeError(f"{name} must hold integers, but has dtype {x.dtype.name}")
     if x.dtype != tf.uint64:
@@ -135,7 +154,7 @@ def floats(name: str, value: TensorLike, dtype: tf.DType | None = None) -> Tenso
 
 def booleans(name: str, value: TensorLike) -> TensorLike:
     """A tensor of bool. Integers are taken too, as true where they are not zero."""
-    x = tensor(name, value, tf.bool)
+    x = discrete(name, value, tf.bool)
     if not (x.dtype.is_bool or x.dtype.is_integer):
         raise TypeError(f"{name} must hold booleans, but has dtype {x.dtype.name}")
     return cast(x, tf.bool)
@@ -147,7 +166,7 @@ def plain_booleans(x: TensorLike) -> TensorLike:
 
 
 def strings(name: str, value: TensorLike) -> TensorLike:
-    x = tensor(name, value, tf.string)
+    x = discrete(name, value, tf.string)
     if x.dtype != tf.string:
         raise TypeError(f"{name} must hold strings, but has dtype {x.dtype.name}")
     return x

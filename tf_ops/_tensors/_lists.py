@@ -4,12 +4,14 @@ TensorFlow alone does not. In a graph it takes listed NumPy doubles and huge int
 and an array within an array of objects for a string of its bytes.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from tf_ops._tensors import _pandas
 
 ERRORS = (
     TypeError,
@@ -29,7 +31,7 @@ _MOST_AXES = 254  # TensorFlow aborts the process on a tensor with more.
 
 def unpacked(value: Any) -> Any:
     """Pandas data as an array, and an array of objects as lists, unless they are all strings."""
-    array = np.asarray(value) if hasattr(value, "to_numpy") else value
+    array = _pandas.to_array(value) if hasattr(value, "to_numpy") else value
     if not isinstance(array, np.ndarray) or array.dtype != object:
         return array
     is_text = all(issubclass(x, _STRINGS) for x in set(map(type, array.flat)))
@@ -56,9 +58,39 @@ def to_tensor(value: Any, hint: tf.DType | None) -> tf.Tensor | tf.RaggedTensor:
         raise TypeError("it holds both strings and numbers")
     all_numpy = not scalars and len(arrays) == len(others) > 0
     result = _even_or_ragged(value, hint or _overlooked_type(filled, all_numpy), all_numpy)
-    if kinds and kinds <= _WHOLE and hint is None and result.dtype.is_floating:
-        raise TypeError("its integers have no common type; give an array of int64 or of uint64")
+    if kinds & _WHOLE and hint is None and result.dtype.is_floating:
+        if kinds <= _WHOLE:
+            raise TypeError("its integers have no common type; give an array of int64 or of uint64")
+        _check_not_rounded(value, result.dtype)
     return result
+
+
+def leaves(value: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """Each scalar, typed array and empty list in `value`, in order, after its position."""
+    seen = {}  # A list may hold itself.
+
+    def within(place: tuple[int, ...], x: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+        items = x if type(x) in _KINDS else unpacked(x)
+        if not (isinstance(items, _LISTS) and items):
+            yield place, items
+        elif id(x) not in seen and len(place) < _MOST_AXES:
+            seen[id(x)] = x
+            for i, item in enumerate(items):
+                yield from within((*place, i), item)
+
+    return within((), value)
+
+
+def kind_of(leaf: Any) -> str | None:
+    return leaf.dtype.kind if isinstance(leaf, _NUMPY) else _KINDS.get(type(leaf))
+
+
+def _check_not_rounded(value: Any, dtype: tf.DType) -> None:
+    for _, x in leaves(value):
+        is_small = type(x) is int and abs(x) <= 256  # Every float type holds those.
+        for number in np.ravel(x).tolist() if kind_of(x) in _WHOLE and not is_small else []:
+            if float(dtype.as_numpy_dtype(number)) != number:
+                raise TypeError(f"the floats in it would round {number} to {dtype.name}")
 
 
 def _contents(value: Any) -> tuple[set[type], list[Any], bool]:

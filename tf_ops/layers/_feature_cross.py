@@ -1,10 +1,11 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
 
-from tf_ops._cross import checked_hash_key
+from tf_ops._cross import checked_hash_key, named_tensors
+from tf_ops._keras._call_arguments import Converters
 from tf_ops._keras._functions import cross_hashed
 from tf_ops._keras._masks import without_masked
 from tf_ops._keras._symbolic import OpLayer
@@ -30,17 +31,20 @@ class FeatureCross(OpLayer):
 
     Call arguments:
         inputs: List of tensors. The columns, of strings, integers or booleans: dense `[B]` or
-            `[B, n]`, ragged or sparse.
+            `[B, n]`, ragged or sparse. A scalar is a column of one row.
 
     Returns:
         A ragged int64 tensor `[B, None]`. The last column varies fastest.
 
     Raises:
-        TypeError: If `num_bins` or `hash_key` is no integer, or a column holds floats.
+        TypeError: If `num_bins` or `hash_key` is no integer, or a column holds floats or a missing
+            value.
         ValueError: If `num_bins` or `hash_key` is out of range, or the columns differ in their
             rows.
         tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES`.
     """
+
+    _converters: ClassVar[Converters] = {"inputs": lambda _, x: list(named_tensors(x).values())}
 
     def __init__(self, num_bins: int, *, hash_key: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -49,9 +53,9 @@ class FeatureCross(OpLayer):
         self.hash_key = None if hash_key is None else int(hash_key)
 
     def call(self, inputs: Sequence[TensorLike]) -> tf.RaggedTensor:
-        if isinstance(inputs, list | tuple):
-            inputs = [without_masked(column) for column in inputs]
-        return cross_hashed(inputs, self.num_bins, self.hash_key)
+        columns = map(without_masked, named_tensors(inputs).values())
+        rows = [x[None] if _arguments.rank_of(x) == 0 else x for x in columns]
+        return cross_hashed(rows, self.num_bins, self.hash_key)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "num_bins": self.num_bins, "hash_key": self.hash_key}

@@ -1,8 +1,9 @@
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
 
+from tf_ops._keras._call_arguments import Converters
 from tf_ops._keras._functions import tokenize_from_logits
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._tensors import TensorLike, _arguments
@@ -38,6 +39,8 @@ class LogitsTokenizer(OpLayer):
         tf.errors.InvalidArgumentError: If a string has more characters than logits, or a logit that
             is read is NaN.
     """
+
+    _converters: ClassVar[Converters] = {"strings": _arguments.strings, "logits": _arguments.floats}
 
     def __init__(self, force_split_at_break_character: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)

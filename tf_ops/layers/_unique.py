@@ -1,9 +1,12 @@
+from typing import ClassVar
+
 import keras
 
+from tf_ops._keras._call_arguments import Converters
 from tf_ops._keras._functions import unique_per_row
 from tf_ops._keras._masks import without_masked
 from tf_ops._keras._symbolic import OpLayer
-from tf_ops._tensors import TensorLike
+from tf_ops._tensors import TensorLike, _arguments
 from tf_ops._unique import UniquePerRow
 
 
@@ -31,6 +34,8 @@ class Unique(OpLayer):
         TypeError: If `inputs` has another dtype.
         ValueError: If `inputs` is a scalar.
     """
+
+    _converters: ClassVar[Converters] = {"inputs": _arguments.tensor}
 
     def call(self, inputs: TensorLike) -> UniquePerRow:
         return unique_per_row(without_masked(inputs))
