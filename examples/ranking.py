@@ -69,14 +69,34 @@ def movietweetings(ratings_path: str, movies_path: str) -> Task:
     check_values(ratings, ratings_path, rating=WHOLE, time=WHOLE)
     ratings = ratings.astype({"rating": int, "time": int})
     movies = complete_records(movies.fillna({"genres": ""}), movies_path, "::")
-    if not ratings["movie"].isin(movies["movie"]).any():
-        raise SystemExit(f"{movies_path}: lists none of the movies in {ratings_path}")
-    table = ratings.merge(movies, "left", on="movie").sort_values("time", kind="stable")
+    table = with_movies(ratings, movies, ratings_path, movies_path)
+    table = table.sort_values("time", kind="stable")
     table["label"] = table["rating"] >= 8
     table["year"] = table["title"].str.extract(r"\((\d{4})\)")
     table = table[["user", "movie", "genres", "year", "label"]].fillna("")
     cut = len(table) * 4 // 5
     return Task(table[:cut], table[cut:], [("genres", "year")])
+
+
+def with_movies(
+    ratings: pd.DataFrame, movies: pd.DataFrame, ratings_path: str, movies_path: str
+) -> pd.DataFrame:
+    """Each rating once, beside its movie. Says where the files do not fit each other."""
+    lost = ratings["movie"][~ratings["movie"].isin(movies["movie"])]
+    if len(lost) == len(ratings):
+        raise SystemExit(f"{movies_path}: lists none of the movies in {ratings_path}")
+    if len(lost):
+        print(
+            f"{len(lost):,} of {len(ratings):,} ratings found no movie in {movies_path}, and have "
+            f"no genres or year. The first is for {lost.iloc[0]!r}; leading zeros count."
+        )
+    is_repeat = movies["movie"].duplicated()
+    if is_repeat.any():  # The join would give a rating once for each record of its movie.
+        print(
+            f"{is_repeat.sum():,} of {len(movies):,} records in {movies_path} repeat a movie, and "
+            f"are left out. The first is for {movies['movie'][is_repeat].iloc[0]!r}."
+        )
+    return ratings.merge(movies[~is_repeat], "left", on="movie")
 
 
 def complete_records(table: pd.DataFrame, path: str, separator: str) -> pd.DataFrame:
@@ -90,6 +110,10 @@ def complete_records(table: pd.DataFrame, path: str, separator: str) -> pd.DataF
             f'{path}: expected {table.shape[1]} fields with "{separator}" between them, '
             f"but a record lacks fields: {incomplete.iloc[0].to_dict()}"
         )
+    joined = table[table.map(lambda x: "\n" in x or "\r" in x).any(axis=1)]
+    if len(joined):  # Such a field holds all records up to the next quote.
+        place = f"{path}, record {joined.index[0] + 1}"
+        raise SystemExit(f"{place}: a field goes on past its line; is a quote not closed?")
     return table.map(str.strip)
 
 

@@ -160,6 +160,23 @@ def test_a_spreadsheet_may_add_empty_cells(tmp_path):
     assert adult(padded).train.equals(adult(save(tmp_path, "plain", PERSON)).train)
 
 
+def test_the_join_says_what_does_not_fit(tmp_path, capsys):
+    ratings = save(tmp_path, "ratings", "1::007::8::1\n2::108::7::2\n3::007::9::3\n")
+
+    def genres(text):
+        task = ranking.movietweetings(ratings, save(tmp_path, "movies", text))
+        return [*task.train["genres"], *task.test["genres"]], capsys.readouterr().out
+
+    whole = "007::A (1999)::B\n108::C (2000)::D\n"
+    assert genres(whole) == (["B", "D", "B"], "")
+    found, said = genres(whole.lstrip("0"))
+    assert found == ["", "D", ""]
+    assert re.fullmatch("2 of 3 ratings found no movie in .* for '007'.*\n", said)
+    found, said = genres(whole + "108::C (2000)::E\n")
+    assert found == ["B", "D", "B"]
+    assert re.fullmatch("1 of 3 records in .* repeat a movie.* for '108'.\n", said)
+
+
 @pytest.mark.filterwarnings("ignore::pandas.errors.ParserWarning")
 @pytest.mark.parametrize(
     ("read", "text", "message"),
@@ -169,6 +186,7 @@ def test_a_spreadsheet_may_add_empty_cells(tmp_path):
         (adult, PERSON + "about " + PERSON, "record 2: age must be a whole number, but is 'about"),
         (adult, "0, " + PERSON, "record 1: income must be <=50K or >50K, but is 'Cuba'"),
         (adult, PERSON.replace(">50K.", "1"), "income must be <=50K or >50K, but is '1'"),
+        (adult, PERSON.replace("Wife", '"Wife') * 2, "record 1: a field goes on past its line"),
         (with_movies, "user::movie::rating::time\n", "rating must be a whole number"),
         (with_movies, "1,007,8,2\n", 'expected 4 fields with "::" between them'),
         (with_ratings, "", "there are no records"),
