@@ -52,8 +52,8 @@ def twice(first, second=None):
 
 
 class Hasher(keras.Layer):
-    def __init__(self, num_bins):
-        super().__init__()
+    def __init__(self, num_bins, **kwargs):
+        super().__init__(**kwargs)
         self.num_bins = num_bins
 
     def call(self, x):
@@ -61,8 +61,8 @@ class Hasher(keras.Layer):
 
 
 class Own(keras.Layer):
-    def __init__(self, rows, weight):
-        super().__init__()
+    def __init__(self, rows, weight, **kwargs):
+        super().__init__(**kwargs)
         self._table = self.add_weight((rows, 2), name=weight)
 
     def call(self, ids):

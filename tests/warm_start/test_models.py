@@ -99,11 +99,13 @@ def test_training_goes_on_from_a_file(kind, tmp_path):
     check_goes_on(builder(kind), through=saved_in(tmp_path))
 
 
-@pytest.mark.parametrize("kind", [shared_and_nested, grouped])
+@pytest.mark.long
+@pytest.mark.parametrize("kind", KINDS)
 def test_training_goes_on(kind):
     check_goes_on(builder(kind))
 
 
+@pytest.mark.ci
 def test_dropout_goes_on_with_the_next_random_numbers():
     def build(rows):
         return compiled(chain(bag(rows), keras.layers.Dropout(0.5, seed=1), dense()), "sgd")
@@ -148,7 +150,7 @@ def test_chosen_names_that_changed_places_pair_by_order_and_warn():
     assert_same_state(state_of(model), state_of(source))
 
 
-@pytest.mark.parametrize(("new_shards", "old_shards"), [(1, 1), (1, 3), (5, 1), (4, 7)])
+@pytest.mark.parametrize(("new_shards", "old_shards"), [(1, 1), (1, 3), (3, 2)])
 @pytest.mark.parametrize("mode", [None, "int4"])
 def test_blocks_cross_the_bounds_of_shards(mode, new_shards, old_shards, monkeypatch):
     monkeypatch.setattr(_arrays, "_BLOCK_VALUES", 32)

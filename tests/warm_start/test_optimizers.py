@@ -1,5 +1,7 @@
 """The optimizer's state follows the rows."""
 
+import inspect
+
 import keras
 import numpy as np
 import pytest
@@ -33,6 +35,10 @@ def ci(*values, **options):
     return pytest.param(*values, marks=pytest.mark.ci, **options)
 
 
+def long(*values, **options):
+    return pytest.param(*values, marks=pytest.mark.long, **options)
+
+
 def multi(pattern=".*embeddings", rest=stock.Adam):
     return stock.MultiOptimizer(stock.OptimizerMap(rest(0.1), {pattern: ours.RowwiseAdagrad(0.1)}))
 
@@ -42,7 +48,7 @@ def builder(optimizer, eagerly=True, **options):
 
 
 OPTIMIZERS = [
-    pytest.param(lambda: ours.LazyAdam(0.1, amsgrad=True), id="LazyAdam"),
+    ci(lambda: ours.LazyAdam(0.1, amsgrad=True), id="LazyAdam"),
     pytest.param(lambda: ours.RowwiseAdagrad(0.1), id="RowwiseAdagrad"),
     ci(lambda: ours.SGD(0.1, momentum=0.9), id="SGD"),
     ci(lambda: ours.Adagrad(0.1), id="Adagrad"),
@@ -51,7 +57,7 @@ OPTIMIZERS = [
     ci(lambda: ours.SGD(stock.schedules.ExponentialDecay(0.1, 1, 0.5)), id="schedule"),
     ci(lambda: stock.LossScaleOptimizer(ours.LazyAdam(0.1), dynamic_growth_steps=2), id="scaled"),
     ci(lambda: stock.Nadam(0.1), id="stock Nadam"),
-    ci(lambda: stock.RMSprop(0.1, momentum=0.5, centered=True), id="stock RMSprop"),
+    long(lambda: stock.RMSprop(0.1, momentum=0.5, centered=True), id="stock RMSprop"),
     pytest.param(multi, id="multi", marks=[needs_multi, pytest.mark.ci]),
 ]
 
@@ -74,16 +80,17 @@ def test_training_goes_on_from_a_file_in_traced_steps(optimizer, shards, tmp_pat
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["Adam", "Adadelta", "Adagrad", "Adamax", "Lion", "Muon", "SGD"])
 def test_training_goes_on_with_other_stock_optimizers(name):
-    options = {"weight_decay": None, "adam_weight_decay": None} if name == "Muon" else {}
-    check_goes_on(builder(lambda: getattr(stock, name)(**options)))
+    kind = getattr(stock, name)
+    no_decay = {x: None for x in inspect.signature(kind).parameters if x.endswith("weight_decay")}
+    check_goes_on(builder(lambda: kind(**no_decay)))
 
 
-@pytest.mark.parametrize("dtype", ["float16", ci("bfloat16"), ci("mixed_float16")])
+@pytest.mark.parametrize("dtype", [ci("float16"), long("bfloat16"), long("mixed_float16")])
 def test_training_goes_on_in_a_half_type(dtype):
     check_goes_on(builder(lambda: ours.Adagrad(0.1), dtype=dtype))
 
 
-@pytest.mark.parametrize("optimizer", [ours.SGD, ci(stock.SGD)])
+@pytest.mark.parametrize("optimizer", [ours.SGD, long(stock.SGD)])
 def test_the_average_of_a_new_row_is_its_initial_value(optimizer):
     build = builder(lambda: optimizer(0.1, use_ema=True, ema_momentum=0.5), num_shards=2)
     check_goes_on(build, tolerance=1e-6)

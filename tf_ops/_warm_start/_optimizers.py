@@ -37,14 +37,14 @@ class _State:
         wrapped = {id(x) for inner in _wrapped(optimizer) for x in inner.variables}
         own = [x for x in optimizer.variables if id(x) not in wrapped]
         self.slots: dict[int, dict[Path, keras.Variable]] = {id(x): {} for x in trained}
-        self.others: dict[Path, keras.Variable] = {}
+        self.others: dict[Path, Array] = {}
         for path, variable in by_path(optimizer, own).items():
             holder = vars(optimizer).get(path[0])
             is_list_of_slots = isinstance(holder, list) and len(holder) == len(trained)
             if (is_list_of_slots or isinstance(holder, dict)) and path[1] in by_key:
                 self.slots[id(by_key[path[1]])][(path[0], *path[2:])] = variable
             elif variable is not learning_rate_variable(optimizer):
-                self.others[path] = variable
+                self.others[path] = [variable]
 
     def slots_of(self, weight: Array) -> dict[Path, Array]:
         """The kinds of slot that all shards of a weight have."""
@@ -72,7 +72,8 @@ def _scope_of(optimizer: Any) -> contextlib.AbstractContextManager[Any]:
 
 def plan(model: keras.Model, source: keras.Model, weights: list[Copy]) -> list[Copy]:
     """Checks the optimizers, builds that of `model`, and gives the copies of their state."""
-    new, old = (getattr(x, "optimizer", None) for x in (model, source))
+    new: Any = getattr(model, "optimizer", None)
+    old: Any = getattr(source, "optimizer", None)
     has_state = old is not None and old.built
     if new is None:
         if has_state and int(old.iterations):
@@ -161,8 +162,7 @@ def _is_by_rows(slot: Array, weight: Array) -> bool:
 def _copies(new: Any, old: Any, weights: list[Copy], where: str) -> Iterator[Copy]:
     _add_late_slots(new, old, weights)
     now, before = _State(new), _State(old)
-    others = ({path: [x] for path, x in state.others.items()} for state in (now, before))
-    yield from _matched(where, *others)
+    yield from _matched(where, now.others, before.others)
     for weight in weights:
         yield from _matched(where, now.slots_of(weight.new), before.slots_of(weight.old), weight)
 
@@ -213,8 +213,6 @@ def finish(optimizer: Any, weights: list[Copy], copies: list[Copy]) -> None:
                 Copy(average, weight.new, weight.by_rows).run()
             elif weight.by_rows:
                 copy_rows(average, weight.new, first_row=shape_of(weight.old)[0])
-        if hasattr(one, "_state_changed"):
-            one._state_changed()
 
 
 # For _internals

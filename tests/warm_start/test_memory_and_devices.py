@@ -20,6 +20,8 @@ def peak():
 
 process_memory.give_freed_blocks_back()
 source, model = build(500_000, 1), build(600_000, 2)
+for table in (*source.layers[0].shards, *model.layers[0].shards):
+    table.value.sparse_read([0])  # From now on, reading it whole copies it.
 Path("/proc/self/clear_refs").write_text("5")  # This resets the peak.
 before = peak()
 tf_ops.warm_start(model, source)
@@ -56,7 +58,7 @@ for place, count in [(strategy.scope(), 2), (tf.device(STAND_IN), 1)]:
 """
 
 
-@pytest.mark.ci
+@pytest.mark.long
 def test_no_further_table_is_held():
     # Without oneDNN, TensorFlow has no pool that could hide a copy in memory that it holds already.
     grown = int(python("-c", MEMORY, env={"TF_ENABLE_ONEDNN_OPTS": "0"}, fresh=True).stdout)
