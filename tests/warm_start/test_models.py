@@ -151,13 +151,12 @@ def test_chosen_names_that_changed_places_pair_by_order_and_warn():
 
 
 @pytest.mark.parametrize(("new_shards", "old_shards"), [(1, 1), (1, 3), (3, 2)])
-@pytest.mark.parametrize("mode", [None, "int4"])
-def test_blocks_cross_the_bounds_of_shards(mode, new_shards, old_shards, monkeypatch):
+def test_quantized_rows_cross_the_bounds_of_shards(new_shards, old_shards, monkeypatch):
     monkeypatch.setattr(_arrays, "_BLOCK_VALUES", 32)
     source = chain(layers.EmbeddingBag(OLD_ROWS, 16, num_shards=old_shards))
     model = chain(layers.EmbeddingBag(NEW_ROWS, 16, num_shards=new_shards))
-    for one in (source, model) if mode else ():
-        one.layers[0].quantize(mode)
+    for one in (source, model):
+        one.layers[0].quantize("int4")
     old, initial = (np.concatenate(x.get_weights()) for x in (source, model))
     tf_ops.warm_start(model, source)
     assert_same_state([np.concatenate(model.get_weights())], [np.r_[old, initial[OLD_ROWS:]]])

@@ -80,6 +80,8 @@ def test_training_goes_on_from_a_file_in_traced_steps(optimizer, shards, tmp_pat
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["Adam", "Adadelta", "Adagrad", "Adamax", "Lion", "Muon", "SGD"])
 def test_training_goes_on_with_other_stock_optimizers(name):
+    if name == "Muon" and keras.__version__.startswith("3.12."):
+        pytest.skip("this Keras cannot run Muon on TensorFlow")
     kind = getattr(stock, name)
     no_decay = {x: None for x in inspect.signature(kind).parameters if x.endswith("weight_decay")}
     check_goes_on(builder(lambda: kind(**no_decay)))
