@@ -10,6 +10,7 @@ import tensorflow as tf
 import tf_ops
 from tests.support.processes import python
 from tf_ops import optimizers
+from tf_ops._runtime._library import _asked_for_portable
 from tf_ops.layers import EmbeddingBag
 
 IDS = np.random.default_rng(0).integers(30, size=(64, 3))
@@ -134,7 +135,6 @@ def test_keras_own_optimizers_do_read_the_whole_table(name, is_wrapped, reads_it
     ("options", "layer_options", "cause"),
     [
         ({"use_ema": True}, {}, "use_ema"),
-        ({"gradient_accumulation_steps": 2}, {}, "gradient_accumulation_steps"),
         ({}, {"embeddings_regularizer": "l2"}, "its gradient is dense"),
         ({}, {"embeddings_constraint": "non_neg"}, "its constraint"),
     ],
@@ -149,6 +149,53 @@ def test_options_that_walk_the_table_warn_once_and_equal_keras(options, layer_op
     fit(expected)
     for a, b in zip(model.get_weights(), expected.get_weights(), strict=True):
         np.testing.assert_allclose(a, b, 1e-5, 1e-6)
+
+
+@pytest.fixture
+def mixed_float16():
+    keras.config.set_dtype_policy("mixed_float16")
+    yield
+    keras.config.set_dtype_policy("float32")
+
+
+def model_with_two_optimizers(**options):
+    if not hasattr(keras.optimizers, "MultiOptimizer"):
+        pytest.skip("this Keras has no MultiOptimizer")
+    for_tables = {".*embeddings": optimizers.RowwiseAdagrad(0.1)}
+    both = keras.optimizers.OptimizerMap(keras.optimizers.Adam(0.01), for_tables)
+    return model_with(keras.optimizers.MultiOptimizer(both), **options)
+
+
+@pytest.mark.usefixtures("mixed_float16")
+def test_no_step_reads_the_whole_table_under_a_scaled_multi_optimizer():
+    model = model_with_two_optimizers(rows=977)
+    assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
+    assert table_sized_ops(model, 977) <= (
+        {"UnsortedSegmentSum"} if _asked_for_portable.get() else set()
+    )
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("mixed_float16")
+def test_a_multi_optimizer_resumes_from_a_file_and_from_the_documented_checkpoint(tmp_path):
+    def checkpoint(model):
+        tables, rest = model.optimizer.inner_optimizer.optimizers
+        return tf.train.Checkpoint(model=model, tables=tables, rest=rest)
+
+    model = model_with_two_optimizers(num_shards=3)
+    fit(model, 3)
+    model.save(tmp_path / "model.keras")
+    path = checkpoint(model).write(tmp_path / "checkpoint")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert bytes_of(loaded) == bytes_of(model)
+    expected = fit(model)
+    assert fit(loaded) == expected
+    for num_shards in (3, 2, 1):
+        resumed = model_with_two_optimizers(num_shards=num_shards)
+        resumed.optimizer.build(resumed.trainable_variables)
+        checkpoint(resumed).read(path).assert_consumed()
+        np.testing.assert_allclose(fit(resumed), expected, 1e-5)
+    assert not [x for _, x in tf.train.list_variables(path) if x == [14, 8]]  # No shard by itself.
 
 
 def test_a_stock_embedding_trains_as_a_bag_does():

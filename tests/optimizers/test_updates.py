@@ -184,6 +184,41 @@ def test_ftrl_gives_zero_where_keras_divides_zero_by_zero():
     assert table.numpy().tolist() == [[0.0, 0.5]]
 
 
+@pytest.mark.parametrize(
+    ("rate", "dtype"),
+    [(0.0, tf.float32), (2e-38, tf.float32), (0.0, tf.float16), (0.0, tf.float64)],
+)
+@pytest.mark.parametrize("options", [{}, FTRL])
+def test_ftrl_rests_at_a_rate_of_zero(rate, dtype, options):
+    def train(rates):
+        variables = [tf.Variable(tf.fill(x, tf.constant(3, dtype))) for x in ([3, 2], [2], [])]
+        gradients = [tf.fill(x, tf.constant(8, dtype)) for x in ([1, 2], [2], [])]
+        gradients[0] = tf.IndexedSlices(gradients[0], tf.constant([1]))
+        optimizer = optimizers.Ftrl(weight_decay=0.1, **options)
+        for optimizer.learning_rate in rates:
+            optimizer.apply(gradients, variables)
+        return [x.numpy() for x in (*variables, *optimizer.variables[2:])]
+
+    assert all(np.all(x == 3) for x in train([rate])[:3])
+    for actual, expected in zip(train([rate, 0.5, rate]), train([0.5]), strict=True):
+        assert np.isfinite(actual).all()
+        # A half type rounds by the number of the step.
+        np.testing.assert_allclose(actual, expected, 2e-3 if dtype == tf.float16 else 0)
+
+
+@every_setting
+def test_no_rule_moves_at_the_start_of_a_warm_up(name, options, rng):
+    rate = keras.optimizers.schedules.CosineDecay(0.0, 2, warmup_target=0.1, warmup_steps=1)
+    variables = [tf.Variable(tf.ones([4, 2])), tf.Variable(tf.ones([2]))]
+    optimizer = ours(name, rate, **options)
+    gradients = [random_gradient(rng, variables[0]), tf.ones([2])]
+    optimizer.apply(gradients, variables)
+    assert all(np.all(x.numpy() == 1) for x in variables)
+    for _ in range(3):  # The last of these has a rate of 0 again.
+        optimizer.apply(gradients, variables)
+    assert all(np.isfinite(x.numpy()).all() for x in (*variables, *optimizer.variables))
+
+
 def test_a_tensor_read_earlier_keeps_its_values():
     table = tf.Variable(tf.ones([4, 2]))
     snapshot = table.read_value()  # It shares the variable's memory.

@@ -17,22 +17,13 @@ from tf_ops._embedding._shards import Shards, place_of
 from tf_ops._embedding._tables import Rule, Update, is_table, table_of
 from tf_ops._runtime import _internals
 from tf_ops._runtime._internals import stored_value
-from tf_ops._runtime._library import ops
+from tf_ops._runtime._library import is_compiling
 from tf_ops._tensors import _arguments
+from tf_ops.optimizers._accumulation import Accumulation
 from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
+from tf_ops.optimizers._sparse_rows import SparseRows, name_of, summed
 
 _HALF_TYPES = (tf.float16, tf.bfloat16)
-
-
-class _Rows(tf.IndexedSlices):
-    """A sparse gradient with each row once, in the type of the update's arithmetic."""
-
-    def __truediv__(self, scale: Any) -> "_Rows":
-        # Keras undoes `loss_scale_factor` this way, which a plain IndexedSlices refuses.
-        return self.with_values(self.values / scale)
-
-    def with_values(self, values: tf.Tensor) -> "_Rows":
-        return _Rows(values, self.indices, self.dense_shape)
 
 
 class _Fill(keras.initializers.Initializer):
@@ -45,27 +36,9 @@ class _Fill(keras.initializers.Initializer):
         return tf.fill(tf.constant(shape, tf.int64), tf.constant(self.value, dtype))
 
 
-def _name_of(variable: Any) -> str:
-    return str(getattr(variable, "path", variable.name))
-
-
-def _summed(gradient: tf.IndexedSlices, variable: Any) -> _Rows:
-    stored, name = stored_value(variable), f"the gradient of {_name_of(variable)}"
-    dtype = _arguments.wide_type(tf.as_dtype(variable.dtype))
-    ids, values = ops.tf_ops_sum_rows(
-        _arguments.integers("indices", gradient.indices),
-        _arguments.cast(tf.convert_to_tensor(gradient.values), dtype),
-        stored.shape[0] if stored.shape[0] is not None else tf.shape(stored, tf.int64)[0],
-        ids_name=f"{name}: indices",
-    )
-    # The update checks this too, but by then other variables may have been written.
-    _arguments.check_shape(name, values, [None, *stored.shape[1:]])
-    return _Rows(values, ids, gradient.dense_shape)
-
-
 def _widened(gradient: Any, variable: Any) -> Any:
     if isinstance(gradient, tf.IndexedSlices):
-        return _summed(gradient, variable)
+        return summed(gradient, variable)
     is_half = gradient is not None and tf.as_dtype(variable.dtype) in _HALF_TYPES
     return tf.cast(gradient, tf.float32) if is_half else gradient
 
@@ -75,11 +48,13 @@ def _patch_check_finite() -> None:
     """Changes how a `LossScaleOptimizer` around one of our optimizers looks for infinities.
 
     Keras' own search makes sparse gradients dense, and asks only the first replica. Under
-    "mixed_float16", `compile` makes the wrapper itself, so a subclass would not be used.
+    "mixed_float16", `compile` makes the wrapper itself, so a subclass would not be used. Ours
+    may also be one of the optimizers of a `MultiOptimizer`.
     """
 
     def check_finite(stock: Any, self: Any, grads: Any) -> Any:
-        if not isinstance(self.inner_optimizer, RowOptimizer):
+        inner = getattr(self.inner_optimizer, "optimizers", [self.inner_optimizer])
+        if not any(isinstance(x, RowOptimizer) for x in inner):
             return stock(self, grads)
         finite = stock(self, [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads])
         if not has_replicas():
@@ -97,6 +72,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
     """Stands before a Keras optimizer among the bases of a class, which then defines `_rule`."""
 
     _warned_of: frozenset[str] = frozenset()
+    _accumulation: Accumulation | None = None
 
     def _rule(self, index: int) -> Rule:
         """The rule for the variable at `index` of those that the optimizer was built on."""
@@ -105,6 +81,10 @@ class RowOptimizer(keras.optimizers.Optimizer):
     def _dense_rule(self, index: int) -> Rule:
         """The rule for a dense gradient that `_takes_rows` accepts."""
         return self._rule(index)
+
+    def _dense_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        """The step for any other dense gradient."""
+        super().update_step(gradient, variable, learning_rate)
 
     def _slot_shape(self, variable: Any) -> tuple[int, ...]:
         return tuple(variable.shape)
@@ -117,8 +97,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if isinstance(gradient, tf.IndexedSlices):
             return True
         stored = stored_value(variable)
-        is_half = stored.dtype in _HALF_TYPES
-        return is_half and stored.shape.rank > 0 and _internals.is_on_host(stored)
+        return stored.dtype in _HALF_TYPES and stored.shape.rank > 0
 
     def build(self, variables: Any) -> None:
         """Makes the optimizer's state. The first `apply` calls this, if nothing else has.
@@ -137,6 +116,8 @@ class RowOptimizer(keras.optimizers.Optimizer):
         # Keras reads the count and then assigns it, so workers would lose each other's steps.
         counter = _internals.step_counter(self)
         counter.assign_add = stored_value(counter).assign_add
+        if self.gradient_accumulation_steps and not self._accumulation:
+            self._accumulation = Accumulation(self)
 
     def add_variable_from_reference(
         self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
@@ -151,10 +132,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         Returns:
             The new variable. For a half type it is float32, unless it is the moving average.
         """
-        if name == "average":  # Keras assigns the average to the variable, so it has that type.
-            average = super().add_variable_from_reference(reference_variable, name, initializer)
-            return self._checkpointed(average, reference_variable, name)
-        is_slot = name != "gradient_accumulator"
+        is_slot = name not in ("average", "gradient_accumulator")
         shape = self._slot_shape(reference_variable) if is_slot else reference_variable.shape
         return self._add_state(reference_variable, name, shape, initializer)
 
@@ -162,14 +140,16 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if isinstance(initializer, keras.initializers.Constant):
             initializer = _Fill(initializer.value)
         dtype, strategy = tf.as_dtype(variable.dtype), _internals.strategy_of(self)
+        # Keras assigns the average to the variable, so it has that type.
+        dtype = tf.float32 if dtype in _HALF_TYPES and name != "average" else dtype
         # Older Keras would make the initial value inside the traced step. There it would depend on
         # the checks of the gradients, and TensorFlow could not lift it out.
         with tf.init_scope(), strategy.extended.colocate_vars_with(stored_value(variable)):
             state = self.add_variable(
                 tuple(shape),
                 initializer,
-                "float32" if dtype in _HALF_TYPES else dtype.name,
-                name=f"{_name_of(variable)}_{name}".replace("/", "_").replace(":", "_"),
+                dtype.name,
+                name=f"{name_of(variable)}_{name}".replace("/", "_").replace(":", "_"),
             )
         return self._checkpointed(state, variable, name)
 
@@ -188,6 +168,8 @@ class RowOptimizer(keras.optimizers.Optimizer):
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)
+        if self._accumulation and save_type != "checkpoint":  # A saved function may take steps.
+            children |= self._accumulation.unstored_variables()
         return _shard_lists.with_stand_ins(self, children, save_type)
 
     def _handle_deferred_dependencies(self, name: str, trackable: Any) -> None:
@@ -213,26 +195,19 @@ class RowOptimizer(keras.optimizers.Optimizer):
             grads = list(map(_widened, grads, variables))
             if has_replicas():  # Keras would add up the replicas' gradients only after clipping.
                 grads = list(map(_widened, sum_over_replicas(grads, variables), variables))
-            grads = list(map(self._prepared, grads, variables))
+            for gradient, variable in zip(grads, variables, strict=True):
+                if gradient is not None:
+                    self._warn_of_whole_tables(variable, isinstance(gradient, SparseRows))
         # Every id of every gradient is checked before anything is written.
-        with tf.control_dependencies([g.indices for g in grads if isinstance(g, _Rows)]):
+        with tf.control_dependencies([g.indices for g in grads if isinstance(g, SparseRows)]):
             super().apply(grads, given)
-
-    def _prepared(self, gradient: Any, variable: Any) -> Any:
-        if gradient is None:
-            return None
-        is_sparse = isinstance(gradient, tf.IndexedSlices)
-        self._warn_of_whole_tables(variable, is_sparse)
-        if is_sparse and self.gradient_accumulation_steps:
-            ids = tf.cast(gradient.indices, tf.int64)
-            return tf.scatter_nd(ids[:, None], gradient.values, variable.shape)
-        return gradient
 
     def _warn_of_whole_tables(self, variable: Any, is_sparse: bool) -> None:
         causes = {
             "use_ema averages every row": is_sparse and self.use_ema,
-            "gradient_accumulation_steps keeps a dense sum of the gradients": is_sparse
-            and self.gradient_accumulation_steps,
+            "gradient_accumulation_steps cannot list the touched rows under XLA": (
+                is_sparse and self.gradient_accumulation_steps and is_compiling()
+            ),
             "its constraint is applied to every row": is_sparse and variable.constraint is not None,
             "its gradient is dense, as a regularizer or a lookup in tf.while_loop makes it": (
                 not is_sparse and is_table(variable)
@@ -241,7 +216,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         for cause, holds in causes.items():
             if holds and cause not in self._warned_of:
                 self._warned_of |= {cause}
-                message = f"Each step walks the whole of {_name_of(variable)}, because {cause}."
+                message = f"Each step walks the whole of {name_of(variable)}, because {cause}."
                 warnings.warn(message, stacklevel=2)
 
     def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
@@ -253,7 +228,21 @@ class RowOptimizer(keras.optimizers.Optimizer):
     def _apply_weight_decay(self, variables: Any) -> None:
         """`_backend_update_step` decays the variables, because it also sees their gradients."""
 
+    def _backend_apply_gradients(self, grads: Any, variables: Any) -> None:
+        if self._accumulation and self.gradient_accumulation_steps:
+            self._accumulation.step(self, grads, variables, self._backend_update_step)
+            grads = variables = []  # Keras has only its moving averages left to update.
+        super()._backend_apply_gradients(grads, variables)
+
+    def _backend_increment_gradient_accumulators(self, grads: Any, sums: Any) -> None:
+        """`Accumulation` has added the gradients."""
+
+    def _backend_reset_gradient_accumulators(self) -> None:
+        """`Accumulation` has cleared the sums."""
+
     def _backend_update_step(self, grads: Any, variables: Any, learning_rate: Any) -> None:
+        if not grads:
+            return
         grads = self._clipped(grads, variables)
         pairs = zip(grads, variables, strict=True)
         super()._apply_weight_decay([v for g, v in pairs if not self._takes_rows(g, v)])
@@ -267,13 +256,13 @@ class RowOptimizer(keras.optimizers.Optimizer):
             return tf.clip_by_global_norm(parts, self.clipnorm)[0] if parts[1:] else clip(parts)
 
         # Rows outside a sparse gradient are zeros, which no norm counts and no clipping changes.
-        values = [g.values if isinstance(g, _Rows) else g for g in grads]
+        values = [g.values if isinstance(g, SparseRows) else g for g in grads]
         if self.clipnorm and self.clipnorm > 0:
             values = in_groups(list(map(table_of, variables)), values, clip_table)
         else:
             values = clip(values)
         pairs = zip(grads, values, strict=True)
-        return [g.with_values(v) if isinstance(g, _Rows) else v for g, v in pairs]
+        return [g.with_values(v) if isinstance(g, SparseRows) else v for g, v in pairs]
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         """Updates one variable and its state. `apply` calls this after it has clipped.
@@ -287,17 +276,17 @@ class RowOptimizer(keras.optimizers.Optimizer):
             tf.errors.InvalidArgumentError: If `gradient` has an index that is no row of `variable`.
         """
         if not self._takes_rows(gradient, variable):
-            super().update_step(gradient, variable, learning_rate)
+            self._dense_step(gradient, variable, learning_rate)
             return
         stored, index = stored_value(variable), _internals.variable_indexer(self)(variable)
         if isinstance(gradient, tf.IndexedSlices):
             rule = self._rule(index)
-            if not isinstance(gradient, _Rows):  # The call did not come through `apply`.
-                gradient = _summed(gradient, variable)
+            if not isinstance(gradient, SparseRows):  # The call did not come through `apply`.
+                gradient = summed(gradient, variable)
         else:
             rule = self._dense_rule(index)
             values = _arguments.floats("grads", gradient, _arguments.wide_type(stored.dtype))
-            gradient = _Rows(values, tf.range(tf.shape(values, tf.int64)[0]))
+            gradient = SparseRows(values, tf.range(tf.shape(values, tf.int64)[0]))
         decays = self.weight_decay is not None and _internals.decay_predicate(self)(variable)
         decay = self.weight_decay if decays else 0
         update = Update(stored, gradient, rule, learning_rate, decay, self.iterations, seed=index)

@@ -29,7 +29,7 @@ def _with_filler(gradient: Any) -> Any:
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     padding = [[1, 0]] + [[0, 0]] * (gradient.values.shape.rank - 1)
-    ids = tf.pad(gradient.indices, padding[:1], constant_values=-1)
+    ids = tf.concat([[-1], gradient.indices], 0)  # A GPU cannot pad int64.
     return tf.IndexedSlices(tf.pad(gradient.values, padding), ids, gradient.dense_shape)
 
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
+from tf_ops._embedding._looked_up import was_looked_up
 from tf_ops._embedding._tables import Rule, is_table
 from tf_ops._runtime._internals import slots, trained_variables, variable_indexer
 from tf_ops.optimizers._base import RowOptimizer
@@ -26,8 +28,8 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
     Pass it to `model.compile`, or call `apply(gradients, variables)`.
 
     The state is made before any gradient is seen. So a weight of another library's layer gets the
-    small state only if its name ends in "embeddings". Under another name its sparse gradients give
-    the same steps, with the memory of `Adagrad`.
+    small state only if its name ends in "embeddings". Under another name it gets the same steps,
+    with the memory of `Adagrad`, if its gradient is sparse or `tf_ops.embedding_bag` reads it.
 
     >>> table, optimizer = tf.Variable(tf.ones([3, 8])), tf_ops.optimizers.RowwiseAdagrad(0.1)
     >>> optimizer.apply([tf.IndexedSlices(tf.ones([1, 8]), tf.constant([1]))], [table])
@@ -53,7 +55,7 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
         loss_scale_factor: Float. `scale_loss` multiplies the loss by it, and `apply` divides the
             gradients by it. Defaults to None.
         gradient_accumulation_steps: Integer, 2 or more. The weights are updated once in this many
-            steps, by the mean gradient. It walks the whole table at every step. Defaults to None.
+            steps, by the mean gradient, on the rows that any of them touched. Defaults to None.
         name: String. A name for the optimizer's variables. Defaults to None, which makes one up.
 
     Raises:
@@ -63,7 +65,7 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
 
     @functools.cached_property  # Keras would add a dict that is assigned in `build` to checkpoints.
     def _added_slots(self) -> dict[int, keras.Variable]:
-        """A free matrix starts with a slot of rows. Its first dense gradient adds a full one."""
+        """A free matrix starts with a slot of rows. If it proves no table, it gets a full one."""
         return {}
 
     def _slot_shape(self, variable: Any) -> tuple[int, ...]:
@@ -82,18 +84,42 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
             self._added_slots[index] = slot
         return self._added_slots[index]
 
+    def _is_table(self, index: int) -> bool:
+        variable = trained_variables(self)[index]
+        return is_table(variable) or was_looked_up(variable)
+
     def _takes_rows(self, gradient: Any, variable: Any) -> bool:
-        has_row_slot = self._has_row_slot(variable_indexer(self)(variable))
-        return has_row_slot or super()._takes_rows(gradient, variable)
+        index = variable_indexer(self)(variable)
+        by_row = self._has_row_slot(index) or self._is_table(index)
+        return by_row or super()._takes_rows(gradient, variable)
 
     def _rule(self, index: int) -> Rule:
-        return Rule("rowwise", slots(self, index, "accumulators"), [self.epsilon])
+        added = self._added_slots.get(index) if self.gradient_accumulation_steps else None
+        return self._rule_on("rowwise", index, added)
 
     def _dense_rule(self, index: int) -> Rule:
-        if _is_free(trained_variables(self)[index]):
-            return Rule("adagrad", [self._full_slot(index)], [self.epsilon])
-        rule = self._rule(index)
-        return rule if self._has_row_slot(index) else rule._replace(name="adagrad")
+        if self._is_table(index):
+            return self._rule_on("rowwise", index, self._added_slots.get(index))
+        is_free = _is_free(trained_variables(self)[index])
+        return self._rule_on("adagrad", index, self._full_slot(index) if is_free else None)
+
+    def _rule_on(self, name: str, index: int, added: keras.Variable | None) -> Rule:
+        state = slots(self, index, "accumulators") if added is None else [added]
+        return Rule(name, state, [self.epsilon])
+
+    def _backend_update_step(self, grads: Any, variables: Any, learning_rate: Any) -> None:
+        # Earlier releases added a full slot to a free table too, if its gradient was dense or
+        # accumulated. It holds the table's history, so a checkpoint that has it is given one.
+        indices = [
+            variable_indexer(self)(variable)
+            for gradient, variable in zip(grads, variables, strict=True)
+            if self.gradient_accumulation_steps or not isinstance(gradient, tf.IndexedSlices)
+        ]
+        free = [i for i in indices if _is_free(trained_variables(self)[i])]
+        if free and len(free) == count_waiting_variables(self):
+            for index in free:
+                self._full_slot(index)
+        super()._backend_update_step(grads, variables, learning_rate)
 
     def save_own_variables(self, store: Any) -> None:
         """Writes the optimizer's state. Keras calls this when it saves a model.
@@ -116,3 +142,12 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
             if self.built:
                 self._full_slot(index)
         super().load_own_variables(values)
+
+
+# For _internals
+
+
+def count_waiting_variables(optimizer: keras.optimizers.Optimizer) -> int:
+    """How many more variables a checkpoint has for an optimizer. Nothing public lists them."""
+    listed = optimizer._trackable_children().get("_variables")
+    return len(getattr(listed, "_self_unconditional_deferred_dependencies", ()))

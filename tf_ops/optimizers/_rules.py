@@ -1,8 +1,13 @@
 """The optimizers that Keras has too. It supplies their arguments, slots and dense updates."""
 
+import functools
+from typing import Any
+
 import keras
+import tensorflow as tf
 
 from tf_ops._embedding._tables import Rule
+from tf_ops._portable._embedding._updates import LEAST_FTRL_RATE
 from tf_ops._runtime._internals import slots
 from tf_ops.optimizers._base import RowOptimizer
 
@@ -40,7 +45,7 @@ class SGD(RowOptimizer, keras.optimizers.SGD):
         loss_scale_factor: Float. `scale_loss` multiplies the loss by it, and `apply` divides the
             gradients by it. Defaults to None.
         gradient_accumulation_steps: Integer, 2 or more. The weights are updated once in this many
-            steps, by the mean gradient. It walks the whole table at every step. Defaults to None.
+            steps, by the mean gradient, on the rows that any of them touched. Defaults to None.
         name: String. A name for the optimizer's variables. Defaults to None, which makes one up.
 
     Raises:
@@ -89,7 +94,7 @@ class Adagrad(RowOptimizer, keras.optimizers.Adagrad):
         loss_scale_factor: Float. `scale_loss` multiplies the loss by it, and `apply` divides the
             gradients by it. Defaults to None.
         gradient_accumulation_steps: Integer, 2 or more. The weights are updated once in this many
-            steps, by the mean gradient. It walks the whole table at every step. Defaults to None.
+            steps, by the mean gradient, on the rows that any of them touched. Defaults to None.
         name: String. A name for the optimizer's variables. Defaults to None, which makes one up.
 
     Raises:
@@ -136,7 +141,7 @@ class LazyAdam(RowOptimizer, keras.optimizers.Adam):
         loss_scale_factor: Float. `scale_loss` multiplies the loss by it, and `apply` divides the
             gradients by it. Defaults to None.
         gradient_accumulation_steps: Integer, 2 or more. The weights are updated once in this many
-            steps, by the mean gradient. It walks the whole table at every step. Defaults to None.
+            steps, by the mean gradient, on the rows that any of them touched. Defaults to None.
         name: String. A name for the optimizer's variables. Defaults to None, which makes one up.
 
     Raises:
@@ -158,7 +163,9 @@ class Ftrl(RowOptimizer, keras.optimizers.Ftrl):
 
     Its L1 term sets weights to exactly zero, which suits wide models. The other rows keep their
     values, where Keras would zero them at the first step. A dense gradient gets the step of
-    `keras.optimizers.Ftrl`. Pass it to `model.compile`, or call `apply(gradients, variables)`.
+    `keras.optimizers.Ftrl`. The rule divides by the learning rate, so at a rate below `2**-63` a
+    step changes neither weights nor state.
+    Pass it to `model.compile`, or call `apply(gradients, variables)`.
 
     >>> table = tf.Variable(tf.ones([3, 1]))
     >>> gradient = tf.IndexedSlices(tf.ones([1, 1]), tf.constant([1]))
@@ -192,7 +199,7 @@ class Ftrl(RowOptimizer, keras.optimizers.Ftrl):
         loss_scale_factor: Float. `scale_loss` multiplies the loss by it, and `apply` divides the
             gradients by it. Defaults to None.
         gradient_accumulation_steps: Integer, 2 or more. The weights are updated once in this many
-            steps, by the mean gradient. It walks the whole table at every step. Defaults to None.
+            steps, by the mean gradient, on the rows that any of them touched. Defaults to None.
         name: String. A name for the optimizer's variables. Defaults to None, which makes one up.
 
     Raises:
@@ -209,3 +216,8 @@ class Ftrl(RowOptimizer, keras.optimizers.Ftrl):
             self.beta,
         ]
         return Rule("ftrl", slots(self, index, "accumulators", "linears"), settings)
+
+    def _dense_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        step = functools.partial(super()._dense_step, gradient, variable, learning_rate)
+        rate = tf.cast(tf.cast(learning_rate, variable.dtype), tf.float64)  # Keras narrows it too.
+        tf.cond(tf.abs(rate) < LEAST_FTRL_RATE, lambda: None, step)

@@ -191,6 +191,7 @@ HWY_EXPORT(UpdateRange);
 void UpdateRows(const TrainedTable& table, Integers ids, const void* gradient, const Step& step,
                 const Workers& workers) {
   if (table.dim == 0) return;
+  if (step.rule == Rule::kFtrl && std::abs(step.rate) < kLeastFtrlRate) return;
   ParallelFor(workers, ids.size(), /*item_ns=*/10 + table.dim, [&](int64_t begin, int64_t end) {
     HWY_DYNAMIC_DISPATCH(UpdateRange)(table, ids, gradient, step, begin, end);
   });

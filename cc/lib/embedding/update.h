@@ -25,6 +25,10 @@ namespace tf_ops::embedding {
 //                                    w = (clip(z, l1) - z) / ((h^-p + beta) / r + 2 * l2)
 enum class Rule { kSgd, kMomentum, kNesterov, kAdagrad, kRowwise, kAdam, kAmsgrad, kFtrl };
 
+// kFtrl divides by the rate. Below this one it takes no step, and so leaves its slots alone too.
+// The bound leaves half of a float's exponents to the dividend.
+inline constexpr double kLeastFtrlRate = 0x1p-63;
+
 struct Step {
   Rule rule;
   const double* settings;

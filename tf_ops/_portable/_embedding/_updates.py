@@ -12,6 +12,8 @@ from tf_ops._portable._tensors._rows import previous
 from tf_ops._runtime import _internals, _library
 from tf_ops._tensors._checks import checked, flat, shape_of, with_shape
 
+LEAST_FTRL_RATE = 2.0**-63
+
 
 def runs_of(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The order that sorts `ids`, and the run of each sorted id. No id may be negative."""
@@ -33,12 +35,22 @@ def sum_rows(
     )
     with tf.control_dependencies([gradient]):  # The optimizer waits for the ids before it writes.
         order, run = runs_of(inside)
-    last = tf.maximum(tf.reduce_max(run), -1)
-    count = tf.size(given) if _library.is_compiling() else last + 1
-    rows = tf.math.unsorted_segment_max(tf.gather(inside, order), run, count)
-    rows = tf.gather(rows, tf.minimum(tf.range(count), last))
+    ascending, count = tf.gather(inside, order), tf.size(given)
     sums = tf.math.unsorted_segment_sum(tf.gather(gradient, order), run, count)
+    if _library.is_compiling():
+        rows = tf.math.unsorted_segment_max(ascending, run, count)
+        rows = tf.gather(rows, tf.minimum(tf.range(count), tf.reduce_max(run)))
+    else:  # A GPU has no segment maximum of int64.
+        firsts = tf.where(ascending != previous(ascending))[:, 0]
+        rows, sums = tf.gather(ascending, firsts), tf.gather(sums, tf.gather(run, firsts))
     return tf.cast(rows, ids.dtype), sums
+
+
+def without_spares(ids: tf.Tensor) -> tf.Tensor:
+    """Under XLA, gives each spare place an id that is no row, because a scatter skips those."""
+    if not _library.is_compiling():
+        return ids
+    return tf.where(ids == previous(ids), tf.constant(ids.dtype.max, ids.dtype), ids)
 
 
 def update_rows(
@@ -54,9 +66,7 @@ def update_rows(
     rule: str,
     seed: int,
 ) -> None:
-    if _library.is_compiling():  # The spare places repeat the last row's update.
-        last = tf.reduce_sum(tf.cast(ids != previous(ids), tf.int32)) - 1
-        gradient = tf.gather(gradient, tf.minimum(tf.range(tf.size(ids)), last))
+    ids = without_spares(ids)
     stored, *state = (
         tf.raw_ops.ResourceGather(resource=x, indices=ids, dtype=_internals.variable_dtype(x))
         for x in (params, *slots)
@@ -112,7 +122,9 @@ def _apply(
     before, after = (tf.where(power == -0.5, tf.sqrt(x), x**-power) for x in (state[0], h))
     z = state[1] + (g + 2 * shrink * w - (after - before) / r * w)
     moved = (tf.sign(z) * l1 - z) / ((after + beta) / r + 2 * l2)
-    return [tf.where(tf.abs(z) <= l1, tf.zeros_like(w), moved), h, z]
+    after_step = [tf.where(tf.abs(z) <= l1, tf.zeros_like(w), moved), h, z]
+    rests = tf.abs(rate) < LEAST_FTRL_RATE
+    return [tf.where(rests, old, new) for old, new in zip((w, *state), after_step, strict=True)]
 
 
 def _top_half(x: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,42 @@
+"""A sparse gradient in the form that the row update takes."""
+
+import contextlib
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops._runtime._internals import is_on_host, stored_value
+from tf_ops._runtime._library import ops
+from tf_ops._tensors import _arguments
+
+
+class SparseRows(tf.IndexedSlices):
+    """A sparse gradient with each row once, in the type of the update's arithmetic."""
+
+    def __truediv__(self, scale: Any) -> "SparseRows":
+        # Keras undoes `loss_scale_factor` this way, which a plain IndexedSlices refuses.
+        return self.with_values(self.values / scale)
+
+    def with_values(self, values: tf.Tensor) -> "SparseRows":
+        return SparseRows(values, self.indices, self.dense_shape)
+
+
+def name_of(variable: Any) -> str:
+    return str(getattr(variable, "path", variable.name))
+
+
+def summed(gradient: tf.IndexedSlices, variable: Any) -> SparseRows:
+    """Checks the ids of a gradient, and sums the values of those that repeat."""
+    stored, name = stored_value(variable), f"the gradient of {name_of(variable)}"
+    dtype = _arguments.wide_type(tf.as_dtype(variable.dtype))
+    # A host table may be on a server, and a worker should sum the rows before it sends them there.
+    with contextlib.nullcontext() if is_on_host(stored) else tf.device(stored.device):
+        ids, values = ops.on(stored).tf_ops_sum_rows(
+            _arguments.integers("indices", gradient.indices),
+            _arguments.cast(tf.convert_to_tensor(gradient.values), dtype),
+            stored.shape[0] if stored.shape[0] is not None else tf.shape(stored, tf.int64)[0],
+            ids_name=f"{name}: indices",
+        )
+    # The update checks this too, but by then other variables may have been written.
+    _arguments.check_shape(name, values, [None, *stored.shape[1:]])
+    return SparseRows(values, ids, gradient.dense_shape)
