@@ -108,7 +108,7 @@ def split_merge_tokenize(
 
 
 def _labels(given: TensorLike) -> TensorLike:
-    x = _arguments.tensor("labels", given, tf.int64)
+    x = _arguments.discrete("labels", given, tf.int64)
     if x.dtype == tf.uint64:  # Every label but 0 merges, even one that int64 cannot hold.
         x = _arguments.cast(_arguments.cast(x, tf.bool), tf.int32)
     return _arguments.integers("labels", x)

@@ -157,6 +157,7 @@ def unique_per_row(x: TensorLike, name: str | None = None) -> UniquePerRow:
         tf.errors.InvalidArgumentError: If the row splits or sparse indices of `x` are out of order
             or out of range.
     """
+    x = _inputs.in_rows_of_one(x.values) if isinstance(x, _inputs.OneEach) else x
     x = _inputs.with_known_rank(_comparable(x), 2)
     outputs = ops.tf_ops_unique_per_row(
         *_inputs.rows("x", x), out_splits_type=_inputs.splits_type(x), name=name

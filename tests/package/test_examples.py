@@ -1,3 +1,4 @@
+import doctest
 import gzip
 import itertools
 import re
@@ -221,3 +222,26 @@ def test_a_segmenter_with_nan_weights_raises():
     tagger.encoder.weights[-1].assign([float("nan")] * 4)
     with refuses("labels[0, 0] = -1"):
         segmenter(tf.constant(["itis"]))
+
+
+@needs_data
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_guide_to_recommenders_on_movietweetings(seed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in (DATA / "movietweetings-100k").glob("*.dat.gz"):
+        Path(path.stem).write_bytes(gzip.decompress(path.read_bytes()))
+    page = (ROOT / "docs/recommenders.md").read_text().replace("_seed(0)", f"_seed({seed})")
+    (reader,), (_, *blocks) = (
+        re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("python", "pycon")
+    )
+    steps = [x.source for x in doctest.DocTestParser().get_examples("\n".join(blocks))]
+    exec("".join([reader, *steps]), names := {})
+    scores = {name: names[name] for name in ("before", "copied", "after")}
+    for name, rows in [("tuesday", names["tuesday"]), ("both", names["log"][:80_000])]:
+        cold = names["build"](names["users"], names["movies"])
+        cold.fit(*names["examples"](rows), batch_size=256, verbose=0)
+        scores[name] = names["auc"](cold)
+    print(scores)
+    assert scores["copied"] == pytest.approx(scores["before"], abs=0.01)
+    assert scores["after"] > max(0.755, scores["tuesday"] + 0.03, scores["both"] - 0.01)

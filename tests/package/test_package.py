@@ -14,6 +14,7 @@ MODULES = [module.name for module in pkgutil.walk_packages(tf_ops.__path__, "tf_
 PAGES = [
     page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if ">>>" in page.read_text()
 ]
+GUIDES = ("recommenders.md", "tagging.md")
 
 
 def test_the_self_check_prints_the_build_facts():
@@ -40,10 +41,10 @@ def test_the_examples_in_docstrings():
     assert sum(result.failed for result in results) == 0
 
 
-# The guide to taggers trains three models.
+# The guides train several models.
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(x, marks=[pytest.mark.ci] * (x.name == "tagging.md"), id=x.name) for x in PAGES],
+    [pytest.param(x, marks=[pytest.mark.ci] * (x.name in GUIDES), id=x.name) for x in PAGES],
 )
 def test_the_examples_in_the_docs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -58,6 +58,11 @@ STEPS = {
     "tf_ops.layers.EmbeddingBag(4, 2, num_shards=2).build()": [
         "LossScaleOptimizer._trackable_children"
     ],
+    "tf_ops.layers.GroupedEmbeddingBag({}, {})": ["Model.quantize"],
+    "tf_ops.layers.EmbeddingBag(4, 2, dtype='int8_from_float32').build()": [
+        "Model.quantization_summary"
+    ]
+    * hasattr(keras.Model, "quantization_summary"),
     "tf_ops.layers.EmbeddingBag(4, 2, dtype='float16').build()": [
         "CheckpointPosition.gather_ops_or_named_saveables"
     ],

@@ -28,7 +28,7 @@ def _gpu_kernels(op):
 
 def _types(node, name):
     default = next(x for x in tf.Graph().op_def_for_type(node.op).attr if x.name == name)
-    value = node.attr[name] if name in node.attr else default.default_value
+    value = node.attr.get(name, default.default_value)
     return list(value.list.type) or [value.type]
 
 

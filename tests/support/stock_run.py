@@ -16,6 +16,8 @@ LEFT_OUT = {
         "test_limits.py",
         "test_linear_time.py",
         "test_machines.py",
+        "test_memory_and_devices.py",
+        "test_off_host.py",
         "test_portable.py",
         "test_xla.py",
         "test_a_model_that_decodes_and_weighs_its_spans_is_exported",

@@ -16,12 +16,15 @@ VERSION_DEPENDENT = {
     "optimizers",
     "promises",
     "test_float16_checkpoints.py",
+    "test_model_quantizing.py",
     "test_package.py",
     "test_padding.py",
     "test_private_interfaces.py",
     "test_quantized_subclass.py",
     "test_shards.py",
     "test_side_effects.py",
+    "test_unpooled.py",
+    "warm_start",
 }
 # These read the source or search our own code, which an old release cannot change.
 VERSION_INDEPENDENT = {

@@ -203,11 +203,12 @@ def _check(request: Request) -> tuple[Bags, TensorLike]:
         weights = _arguments.floats(f"weights{label}", weights, _arguments.wide_type(table.dtype))
         ids, values = _inputs.aligned(f"weights{label}", weights, ids_name, ids)
         flat_weights = [values]
+    added_axis = ""
     if combiner is None or is_one_each:
         ids = _inputs.in_rows_of_one(ids)
-    values_name = _inputs.values_name(ids)
-    if (combiner is None or is_one_each) and not isinstance(ids, tf.SparseTensor):
-        flat_weights = list(map(_inputs.in_rows_of_one, flat_weights))
-        values_name += _inputs.ADDED_AXIS
-    pooling = padding_id, table.dtype, flat_weights, combiner or "sum"
-    return Bags(*_inputs.rows(ids_name, ids), *pooling, ids_name, values_name), ids
+        if not isinstance(ids, tf.SparseTensor):  # The values of a sparse tensor stay flat.
+            flat_weights = list(map(_inputs.in_rows_of_one, flat_weights))
+            added_axis = _inputs.ADDED_AXIS
+    bags = Bags(*_inputs.rows(ids_name, ids), padding_id, table.dtype, flat_weights)
+    values_name = _inputs.values_name(ids) + added_axis
+    return bags._replace(combiner=combiner or "sum", name=ids_name, values_name=values_name), ids

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 import keras
 
 from tf_ops._runtime import _internals
+from tf_ops._tensors import TensorLike, _arguments
+from tf_ops._tensors._inputs import OneEach
 
 _GIVE_BATCHES = keras.Function | keras.Sequential
 _symbolic: contextvars.ContextVar[keras.Layer | None] = contextvars.ContextVar("", default=None)
@@ -29,3 +31,8 @@ def gets_batches(layer: keras.Layer) -> bool:
     """Whether the running call of `layer` comes straight from a functional or Sequential model."""
     callers = [x for x in _internals.running_layers() if x is not layer]
     return _symbolic.get() is layer or any(isinstance(x, _GIVE_BATCHES) for x in callers[-1:])
+
+
+def as_batch(x: TensorLike) -> TensorLike:
+    """Tells a function that the first axis of `x` is one of examples, even if it is the last."""
+    return OneEach(x) if _arguments.rank_of(x) == 1 else x

@@ -11,8 +11,8 @@ from tf_ops._sequence import _crf, _decode, _span_probabilities, _tagging, _word
 
 COMPOSITES[QuantizedTable] = ["data"], ["dim", "bits"]
 
-embedding_bag = op_function(_bags.embedding_bag, compiles=True)
-grouped_embedding_bag = op_function(_bags.grouped_embedding_bag, compiles=True)
+embedding_bag = op_function(_bags.embedding_bag, compiles=True, rows="ids")
+grouped_embedding_bag = op_function(_bags.grouped_embedding_bag, compiles=True, rows="ids")
 
 cross = op_function(_cross.cross)
 cross_hashed = op_function(_cross.cross_hashed)
@@ -21,7 +21,7 @@ sparse_cross_hashed = op_function(_cross.sparse_cross_hashed)
 
 unique = op_function(_unique.unique)
 unique_all = op_function(_unique.unique_all)
-unique_per_row = op_function(_unique.unique_per_row)
+unique_per_row = op_function(_unique.unique_per_row, rows="x")
 unique_with_counts = op_function(_unique.unique_with_counts)
 
 split_merge_tokenize = op_function(_tokenize.split_merge_tokenize)

@@ -11,15 +11,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._keras import _call_arguments
+from tf_ops._keras import _batches, _call_arguments
 from tf_ops._runtime import _internals, _library
 from tf_ops._tensors import _lists
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-# Each function, and whether it compiles. `.keras` files store their names, and those of the layers.
-_FUNCTIONS: dict[str, tuple[Callable[..., Any], bool | str]] = {}
+# Each function, with its options. `.keras` files store their names, and those of the layers.
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], bool | str, str]] = {}
 # Other classes of argument that hold tensors. Each has the names of its tensors and of its
 # constants, which are both attributes and arguments of its constructor.
 COMPOSITES: dict[type, tuple[list[str], list[str]]] = {}
@@ -108,7 +108,8 @@ class OpLayer(keras.layers.Layer):
             call_args, call_kwargs = keras.tree.pack_sequence_as((args, kwargs), filled)
             return self.call(*call_args, **call_kwargs)
 
-        traced = tf.function(call, autograph=False).get_concrete_function(specs)
+        with _batches.called_symbolically(self):
+            traced = tf.function(call, autograph=False).get_concrete_function(specs)
         return tf.nest.map_structure(keras_tensor, traced.structured_outputs)
 
 
@@ -118,14 +119,17 @@ class FunctionCall(OpLayer):
 
     def __init__(self, function: str, constants: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        call, compiles = _FUNCTIONS[function]
+        call, compiles, self._rows_argument = _FUNCTIONS[function]
         self.supports_jit = compiles is True or constants.get(compiles or "") is not None
         self._function_name = function
         # Inside a partial, Keras does not wrap the constants in its tracking containers.
         self._function = functools.partial(call, **constants)
 
     def call(self, arguments: dict[str, Any]) -> Any:
-        constants = self._function.keywords
+        constants, rows = self._function.keywords, self._rows_argument
+        if rows in arguments:
+            marked = keras.tree.map_structure(_batches.as_batch, arguments[rows])
+            arguments = {**arguments, rows: marked}
         return self._function(**{k: _joined(x, constants.get(k)) for k, x in arguments.items()})
 
     def get_config(self) -> dict[str, Any]:
@@ -256,7 +260,7 @@ def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
 
 
 def op_function(
-    function: Callable[_Parameters, _Result], *, compiles: bool | str = False
+    function: Callable[_Parameters, _Result], *, compiles: bool | str = False, rows: str = ""
 ) -> Callable[_Parameters, _Result]:
     """Wraps a function so that it takes symbolic tensors, and so that AutoGraph leaves it alone.
 
@@ -264,6 +268,7 @@ def op_function(
         function: A function of tensors. Saved models find it by its `__name__`.
         compiles: Whether its results, on dense input, have sizes that XLA can know, or else the
             name of the argument that fixes those sizes.
+        rows: The argument in which a vector is one row. A symbolic one is a batch instead.
     """
     signature = inspect.signature(function)
 
@@ -275,5 +280,5 @@ def op_function(
 
     wrapper.__module__ = "tf_ops._keras._functions"  # Pickle looks for the wrapper there.
     wrapped = tf.autograph.experimental.do_not_convert(wrapper)
-    _FUNCTIONS[function.__name__] = wrapped, compiles
+    _FUNCTIONS[function.__name__] = wrapped, compiles, rows
     return wrapped

@@ -204,12 +204,22 @@ def set_keras_mask(tensor: Any, mask: Any) -> None:
     tensor._keras_mask = mask
 
 
+def call_behind(x: keras.KerasTensor) -> tuple[Any, int, Any, dict[str, Any]]:
+    """The op that gave a symbolic tensor, which of its outputs that is, and its args and kwargs.
+
+    Nothing public leads back from a tensor.
+    """
+    op, call, position = _get(x, "_keras_history")
+    arguments = _get(op, "_inbound_nodes")[call].arguments
+    return op, position, arguments.args, arguments.kwargs
+
+
 def producer(x: keras.KerasTensor) -> tuple[Any, list[keras.KerasTensor]]:
-    """The layer or op that gave a symbolic tensor, and its inputs. Nothing public leads back."""
+    """The layer or op that gave a symbolic tensor, if any, and its symbolic inputs."""
     if not hasattr(x, "_keras_history"):
         return None, []
-    op, call, _ = x._keras_history
-    return op, _get(op, "_inbound_nodes")[call].input_tensors
+    op, _, *arguments = call_behind(x)
+    return op, [y for y in keras.tree.flatten(arguments) if isinstance(y, keras.KerasTensor)]
 
 
 def outermost_running_layer() -> keras.Layer | None:
@@ -235,6 +245,17 @@ def layers_within(layer: keras.Layer) -> list[keras.Layer]:
     return _get(layer, "_flatten_layers")()
 
 
+def layers_directly_within(layer: keras.Layer) -> list[keras.Layer]:
+    """The layers that a layer holds itself, in the order of assignment."""
+    return _get(layer, "_flatten_layers")(include_self=False, recursive=False)
+
+
+def own_attributes(owner: Any) -> dict[str, Any]:
+    """The attributes, less the lists in which Keras and TensorFlow note all that was assigned."""
+    lists = ("_layers", "_variables", "_trainable_variables", "_non_trainable_variables", "_self_")
+    return {name: x for name, x in vars(owner).items() if not name.startswith(lists)}
+
+
 def mark_higher_as_better(metric: keras.metrics.Metric) -> None:
     """Without this, `EarlyStopping` and its like cannot choose their mode for a metric."""
     metric._direction = "up"
@@ -258,7 +279,7 @@ class QuantizedLookupView:
 
     def __init__(self, layer: keras.Layer, shape: tuple[int, int]) -> None:
         self._layer, self._embeddings = layer, keras.KerasTensor(shape, "uint8")
-        self._trainable_variables, self._non_trainable_variables = [], [self._embeddings]
+        self._trainable_variables, self._non_trainable_variables = (), (self._embeddings,)
         self.embeddings_scale = keras.KerasTensor((0,))  # The scales are among the bytes.
 
     def _quantization_geometry(self) -> Any:
@@ -315,6 +336,21 @@ strategy_of = functools.partial(_get, name="_distribution_strategy")
 def slots(optimizer: keras.optimizers.Optimizer, index: int, *kinds: str) -> list[keras.Variable]:
     """The state of the trained variable at `index`. Keras has a private list for each kind."""
     return [_get(optimizer, f"_{kind}")[index] for kind in kinds]
+
+
+# In this attribute an optimizer lists the moving average of each trained variable.
+AVERAGES = "_model_variables_moving_average"
+
+
+def learning_rate_variable(optimizer: Any) -> keras.Variable | None:
+    """None for a schedule. The public `learning_rate` of a wrapper is another's, or raises."""
+    rate = _get(optimizer, "_learning_rate")
+    return rate if isinstance(rate, keras.Variable) else None
+
+
+def optimizer_for(multi_optimizer: Any, variable: keras.Variable) -> Any:
+    """The optimizer that a `MultiOptimizer` gives a variable to, even before it is built."""
+    return _get(multi_optimizer, "_optimizer_map")(variable)
 
 
 # ---- Checkpoints

@@ -76,7 +76,7 @@ device_off_host = is_off_host
 
 @contextlib.contextmanager
 def stock_ops() -> Iterator[None]:
-    """Within this, the twins stand in for the kernels. Unlike `portable`, it is no mode of traces."""
+    """Within this the twins stand in for the kernels, and the mode of a trace stays as it is."""
     token = _asked_for_stock.set(True)
     try:
         yield

@@ -12,7 +12,7 @@ from tf_ops._tensors import TensorLike, _arguments
 
 def _whole(name: str, given: TensorLike, shape: Any = None) -> tf.Tensor:
     """Addons takes tags and lengths of any numeric type. Empty lists get the axes of `shape`."""
-    x = _arguments.dense(name, _arguments.tensor(name, given, tf.int64))
+    x = _arguments.dense(name, _arguments.discrete(name, given, tf.int64))
     x = x if x.dtype.is_integer else tf.cast(x, tf.int64)
     return _arguments.with_hidden_axes(given, x, shape)
 

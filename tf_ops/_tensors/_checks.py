@@ -79,7 +79,7 @@ def _spoiled(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
 
 def differs(shape: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     """Whether two shapes differ. Padding to 32 axes lets their ranks differ too."""
-    a, b = (tf.pad(x, [[0, 32 - tf.size(x)]], constant_values=-1) for x in (shape, other))
+    a, b = (tf.concat([x, [-1] * 32], 0)[:32] for x in (shape, other))  # A GPU cannot pad int64.
     return tf.reduce_any(tf.not_equal(a, b))
 
 

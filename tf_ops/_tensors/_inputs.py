@@ -1,5 +1,6 @@
 """Turns dense, ragged or sparse tensors into the values and row splits of kernels, and back."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,7 +18,8 @@ for _op in ("TfOpsSparseToRowSplits", "TfOpsRowSplitsToSparse", "TfOpsMatchLayou
 ADDED_AXIS = "[..., None]"
 
 
-class OneEach(NamedTuple):
+@dataclasses.dataclass
+class OneEach:
     """Marks a vector as a batch with one value for each example, and not as one row."""
 
     values: TensorLike

@@ -36,7 +36,7 @@ def paired_operations(where: str, new: Any, old: Any) -> Iterator[tuple[Any, Any
 
 
 def _call(tensor: keras.KerasTensor) -> tuple[Any, int, dict[str, Any]]:
-    op, position, args, kwargs = call_behind(tensor)
+    op, position, args, kwargs = _internals.call_behind(tensor)
     # Keras adds masks by itself, and which ones depends on its version.
     kwargs = {k: x for k, x in kwargs.items() if k != "training" and not k.endswith("mask")}
     arguments = {"args": args, **kwargs}
@@ -61,13 +61,3 @@ def _split(nest: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     named = {".".join(map(str, path)): x for path, x in leaves(nest)}
     tensors = {name: x for name, x in named.items() if isinstance(x, keras.KerasTensor)}
     return tensors, {name: x for name, x in named.items() if name not in tensors}
-
-
-# For _internals
-
-
-def call_behind(x: keras.KerasTensor) -> tuple[Any, int, Any, dict[str, Any]]:
-    """The op that gave a symbolic tensor, which of its outputs that is, and its args and kwargs."""
-    op, call, position = _internals._get(x, "_keras_history")
-    arguments = _internals._get(op, "_inbound_nodes")[call].arguments
-    return op, position, arguments.args, arguments.kwargs

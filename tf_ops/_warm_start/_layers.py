@@ -101,14 +101,14 @@ def _children(layer: keras.Layer, known: set[int]) -> dict[Path, Any]:
     """The layers directly within `layer`, but for those whose `id` is `known`."""
     if isinstance(layer, keras.Sequential):  # It also holds an input and a functional twin.
         return {(position,): x for position, x in enumerate(layer.layers)}
-    rest = [x for x in layers_directly_within(layer) if id(x) not in known]
+    rest = [x for x in _internals.layers_directly_within(layer) if id(x) not in known]
     if isinstance(layer, keras.Function):  # Its attributes list the layers by Keras' order.
         return {(position,): x for position, x in enumerate(rest)}
     return by_path(layer, rest)
 
 
 def _own(layer: keras.Layer, variables: list[keras.Variable]) -> list[keras.Variable]:
-    inner = {id(x) for child in layers_directly_within(layer) for x in child.variables}
+    inner = {id(x) for child in _internals.layers_directly_within(layer) for x in child.variables}
     return [x for x in variables if id(x) not in inner]
 
 
@@ -162,11 +162,3 @@ def _warn_of_swaps(where: str, pairs: list[tuple[Any, Any]]) -> None:
                 stacklevel=2,
             )
             return
-
-
-# For _internals
-
-
-def layers_directly_within(layer: keras.Layer) -> list[keras.Layer]:
-    """The layers that a layer holds itself, in the order of assignment. Only a model lists them."""
-    return _internals._get(layer, "_flatten_layers")(include_self=False, recursive=False)

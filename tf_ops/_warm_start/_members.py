@@ -5,6 +5,8 @@ from typing import Any
 
 import keras
 
+from tf_ops._runtime import _internals
+
 Path = tuple[Any, ...]  # Such as an attribute's name, and then the keys and positions within it.
 
 
@@ -21,7 +23,9 @@ def by_path(owner: Any, members: Sequence[Any]) -> dict[Path, Any]:
     """The members in their order, each under its attribute's path, or else under its position."""
     paths: dict[int, Path] = {id(x): (position,) for position, x in enumerate(members)}
     if members:  # A layer without any may still hold a list of a million tokens.
-        paths |= {id(x): path for path, x in leaves(own_attributes(owner)) if id(x) in paths}
+        paths |= {
+            id(x): path for path, x in leaves(_internals.own_attributes(owner)) if id(x) in paths
+        }
     return {paths[id(x)]: x for x in members}
 
 
@@ -41,13 +45,3 @@ def kind_of(x: Any) -> str:
     if isinstance(x, keras.Function):
         return "Functional"
     return str(keras.saving.get_registered_name(type(x))).replace("tf_ops>", "tf_ops ")
-
-
-# For _internals
-
-_REGISTERS = ("_layers", "_variables", "_trainable_variables", "_non_trainable_variables", "_self_")
-
-
-def own_attributes(owner: Any) -> dict[str, Any]:
-    """The attributes, less the lists in which Keras and TensorFlow note all that was assigned."""
-    return {name: x for name, x in vars(owner).items() if not name.startswith(_REGISTERS)}

@@ -43,7 +43,7 @@ class _State:
             is_list_of_slots = isinstance(holder, list) and len(holder) == len(trained)
             if (is_list_of_slots or isinstance(holder, dict)) and path[1] in by_key:
                 self.slots[id(by_key[path[1]])][(path[0], *path[2:])] = variable
-            elif variable is not learning_rate_variable(optimizer):
+            elif variable is not _internals.learning_rate_variable(optimizer):
                 self.others[path] = [variable]
 
     def slots_of(self, weight: Array) -> dict[Path, Array]:
@@ -123,7 +123,7 @@ def _inner_pairs(new: Any, old: Any, weights: list[Copy]) -> Iterator[tuple[Any,
     shares: dict[tuple[Any, Any], list[Copy]] = {}
     for weight in weights:
         for variable in weight.new:
-            pair = optimizer_for(new, variable), trainers[id(weight.old[0])]
+            pair = _internals.optimizer_for(new, variable), trainers[id(weight.old[0])]
             if any((pair[0] is a) != (pair[1] is b) for a, b in shares):
                 raise ValueError(
                     f"the MultiOptimizer gives {variable.path} to {pair[0].name!r}, which divides "
@@ -145,7 +145,7 @@ def _layout(optimizer: Any) -> dict[str, Any]:
 
 def _warn_of_other_rate(where: str, new: Any, old: Any) -> None:
     """Nothing tells whether the user chose the new rate, or a callback has lowered the old one."""
-    now, before = (learning_rate_variable(x) for x in (new, old))
+    now, before = (_internals.learning_rate_variable(x) for x in (new, old))
     if now is not None and before is not None and now.numpy() != before.numpy():
         warnings.warn(
             f"{where} keeps its learning_rate of {now.numpy():g}, while source has reached "
@@ -207,26 +207,9 @@ def finish(optimizer: Any, weights: list[Copy], copies: list[Copy]) -> None:
     for one in _with_wrapped(optimizer):
         state = _State(one)
         for weight in weights:
-            if not (average := state.slots_of(weight.new).get((AVERAGES,))):
+            if not (average := state.slots_of(weight.new).get((_internals.AVERAGES,))):
                 continue
             if id(average[0]) not in copied:
                 Copy(average, weight.new, weight.by_rows).run()
             elif weight.by_rows:
                 copy_rows(average, weight.new, first_row=shape_of(weight.old)[0])
-
-
-# For _internals
-
-# The attribute in which an optimizer lists the moving average of each trained variable.
-AVERAGES = "_model_variables_moving_average"
-
-
-def learning_rate_variable(optimizer: Any) -> keras.Variable | None:
-    """None for a schedule. The public `learning_rate` of a wrapper is another's, or raises."""
-    rate = _internals._get(optimizer, "_learning_rate")
-    return rate if isinstance(rate, keras.Variable) else None
-
-
-def optimizer_for(multi_optimizer: Any, variable: keras.Variable) -> Any:
-    """The optimizer that a `MultiOptimizer` gives a variable to, even before it is built."""
-    return _internals._get(multi_optimizer, "_optimizer_map")(variable)

@@ -13,6 +13,7 @@ from tf_ops._keras._warnings import named, warn_once
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
+from tf_ops.layers._model_quantizing import SameCallWhenQuantized
 from tf_ops.layers._table_layer import TableLayer
 
 # In a `.keras` file, this entry ties a grouped layer's table to the same table used on its own.
@@ -20,7 +21,7 @@ _IDENTITY = "table_identity"
 
 
 @keras.saving.register_keras_serializable("tf_ops")
-class EmbeddingBag(TableLayer):
+class EmbeddingBag(TableLayer, SameCallWhenQuantized):
     """Looks up ids `[..., length]` and pools them to `[..., output_dim]`.
 
     >>> layer = tf_ops.layers.EmbeddingBag(1000, 8, combiner="mean")
@@ -116,21 +117,7 @@ class EmbeddingBag(TableLayer):
             raise TypeError("ids must be one tensor, but is a list; call layer(ids, weights)")
         return pool([self._request(self, ids, weights, self.combiner)])[0]
 
-    def quantized_call(self, *args: Any, **kwargs: Any) -> Any:
-        """Keras calls this once the table is quantized. It runs `call`, also that of a subclass.
-
-        Args:
-            *args: The arguments of `call`.
-            **kwargs: Its keyword arguments.
-
-        Returns:
-            What `call` returns.
-        """
-        return self.call(*args, **kwargs)
-
-    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
-        with _batches.called_symbolically(self):
-            return super().compute_output_spec(*args, **kwargs)
+    quantized_call = call
 
     def _request(
         self, layer: keras.Layer, ids: Any, weights: Any, combiner: str | None, label: str = ""
@@ -147,7 +134,7 @@ class EmbeddingBag(TableLayer):
             ids = _arguments.with_flat_values(ids, tf.where(kept, values, padding))
         if combiner is not None and _arguments.rank_of(ids) == 1:
             if _batches.gets_batches(layer):
-                ids = _inputs.OneEach(ids)
+                ids = _batches.as_batch(ids)
             else:
                 warn_once(
                     layer,

@@ -7,17 +7,16 @@ from typing import Any
 import keras
 
 from tf_ops._embedding._functions import checked_combiner, pool
-from tf_ops._keras import _batches
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
 from tf_ops.layers._embedding_bag import EmbeddingBag, made_once
-from tf_ops.layers._model_quantizing import let_filters_reach_tables
+from tf_ops.layers._model_quantizing import SameCallWhenQuantized, let_filters_reach_tables
 
 
 @keras.saving.register_keras_serializable("tf_ops")
-class GroupedEmbeddingBag(OpLayer, _internals.QuantizedByParts):
+class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedByParts):
     """Many embedding bags in one op. Features may share a table.
 
     >>> layer = tf_ops.layers.GroupedEmbeddingBag(
@@ -151,11 +150,7 @@ class GroupedEmbeddingBag(OpLayer, _internals.QuantizedByParts):
         ]
         return dict(zip(ids, pool(requests), strict=True))
 
-    quantized_call = EmbeddingBag.quantized_call
-
-    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
-        with _batches.called_symbolically(self):
-            return super().compute_output_spec(*args, **kwargs)
+    quantized_call = call
 
     def _is_all_quantized(self) -> bool:
         return self.built and all(bag._holds_codes for bag in self._bags)

@@ -1,6 +1,6 @@
-"""Makes `model.quantize` and its summary true of grouped and sharded tables.
+"""Makes `model.quantize` and its summary true of subclasses, groups and shards.
 
-Keras shows neither its filters nor its summary to a layer, so each takes a patch.
+Keras shows a layer neither its filters nor its summary, so each of those takes a patch.
 """
 
 import functools
@@ -14,6 +14,15 @@ import keras
 from tf_ops._runtime import _internals
 
 _Filter = Callable[[keras.Layer], Any]
+
+
+class SameCallWhenQuantized(keras.layers.Layer):
+    """Keras turns to `quantized_call` once a layer is quantized, past a subclass's own `call`."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if any(cls.quantized_call is vars(base).get("call") for base in cls.__mro__):
+            cls.quantized_call = cls.call
 
 
 def _as_function(filters: Any) -> _Filter | None:
@@ -35,7 +44,7 @@ def _selects_all(group: Any, selects: _Filter, is_pattern: bool) -> bool:
 
 
 @functools.cache
-def let_filters_reach_tables(grouped: type) -> None:
+def let_filters_reach_tables(grouped: Any) -> None:
     """A selected group quantizes all its tables. So it is passed over if one is to be left out."""
 
     def quantize(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -48,7 +57,7 @@ def let_filters_reach_tables(grouped: type) -> None:
         for group in groups:
             decided[group] = _selects_all(group, selects, selects is not filters)
             if decided[group]:
-                decided |= dict.fromkeys(group.tables.values(), True)  # type: ignore[attr-defined]
+                decided |= dict.fromkeys(group.tables.values(), True)
         call.arguments["filters"] = lambda x: decided[x] if x in decided else selects(x)
         return stock(*call.args, **call.kwargs)
 
@@ -56,7 +65,7 @@ def let_filters_reach_tables(grouped: type) -> None:
 
 
 @functools.cache
-def count_whole_tables(table_layer: type) -> None:
+def count_whole_tables(table_layer: Any) -> None:
     """Keras would count the largest shard alone, and take each of its bytes for a parameter."""
 
     def shown(layer: Any) -> Any:

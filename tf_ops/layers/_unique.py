@@ -2,6 +2,7 @@ from typing import ClassVar
 
 import keras
 
+from tf_ops._keras import _batches
 from tf_ops._keras._call_arguments import Converters
 from tf_ops._keras._functions import unique_per_row
 from tf_ops._keras._masks import without_masked
@@ -14,7 +15,8 @@ from tf_ops._unique import UniquePerRow
 class Unique(OpLayer):
     """Gives each row's distinct values and their counts, as `tf_ops.unique_per_row`.
 
-    Entries that a Keras mask hides are left out.
+    Entries that a Keras mask hides are left out. In a functional or Sequential model, a vector has
+    one value for each example.
 
     >>> values, counts = tf_ops.layers.Unique()(tf.constant([[4, 4, 2]]))
     >>> values.to_list(), counts.to_list()
@@ -38,4 +40,5 @@ class Unique(OpLayer):
     _converters: ClassVar[Converters] = {"inputs": _arguments.tensor}
 
     def call(self, inputs: TensorLike) -> UniquePerRow:
-        return unique_per_row(without_masked(inputs))
+        x = without_masked(inputs)
+        return unique_per_row(_batches.as_batch(x) if _batches.gets_batches(self) else x)
