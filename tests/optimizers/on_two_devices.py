@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.optimizers.test_accumulation import long
 from tests.optimizers.test_updates import ours, random_gradient, state_of
 from tests.support.devices import STAND_IN, nodes_of, ops_without_gpu_kernel
 from tests.support.helpers import refuses
@@ -61,7 +62,7 @@ def test_state_is_made_on_its_variables_device(default):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [RULES[1], *(pytest.param(*x, marks=pytest.mark.long) for x in RULES[::2] + RULES[3:])],
+    [RULES[1], *(long(*x) for x in RULES[::2] + RULES[3:])],
 )
 def test_both_devices_take_the_same_steps_and_the_host_keeps_the_kernels(name, options):
     tables, optimizer = [table_on(HOST), table_on(STAND_IN)], ours(name, 0.1, **options)
@@ -88,7 +89,12 @@ def test_a_bad_id_is_named_and_nothing_is_written(is_traced):
 @pytest.mark.parametrize(("name", "options"), RULES)
 @pytest.mark.parametrize(
     ("dtype", "index_type"),
-    [("float32", tf.int64), ("float16", tf.int32), ("bfloat16", tf.int64), ("float64", tf.int32)],
+    [
+        ("bfloat16", tf.int64),
+        long("float32", tf.int64),
+        long("float16", tf.int32),
+        long("float64", tf.int32),
+    ],
 )
 def test_a_step_off_the_host_has_only_ops_that_a_gpu_runs(name, options, dtype, index_type):
     graph = traced_step(ours(name, **options), [table_on(STAND_IN, dtype)], index_type).graph

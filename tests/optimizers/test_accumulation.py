@@ -1,5 +1,7 @@
 """`gradient_accumulation_steps` gives one sparse step on the mean gradient."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from tests.support.helpers import our_warnings, refuses
 from tf_ops import optimizers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Gradients do not exist")
+long = functools.partial(pytest.param, marks=pytest.mark.long)
 
 
 def rows(ids, values=1.0):
@@ -47,7 +50,7 @@ def test_each_rule_steps_on_the_mean(name, options, rng):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize(("name", "jit"), [("Ftrl", False), ("Ftrl", True), ("LazyAdam", True)])
+@pytest.mark.parametrize(("name", "jit"), [("Ftrl", False), ("Ftrl", True), long("LazyAdam", True)])
 def test_traced_steps_do_too_and_only_xla_warns(name, jit, rng):
     def run():
         assert_steps_on_means(name, {"weight_decay": 0.1}, tf.function(jit_compile=jit), rng)
@@ -152,9 +155,9 @@ def test_a_bad_id_adds_nothing():
 @pytest.mark.parametrize(
     ("name", "options", "layer_options", "is_scaled"),
     [
-        ("Ftrl", {"global_clipnorm": 0.1}, {}, True),
+        long("Ftrl", {"global_clipnorm": 0.1}, {}, True),
         ("RowwiseAdagrad", {"clipnorm": 0.01, "weight_decay": 0.1}, {"num_shards": 3}, False),
-        ("LazyAdam", {"clipvalue": 0.01, "loss_scale_factor": 4.0}, {}, False),
+        long("LazyAdam", {"clipvalue": 0.01, "loss_scale_factor": 4.0}, {}, False),
     ],
 )
 def test_fit_equals_that_on_larger_batches(name, options, layer_options, is_scaled):
@@ -167,7 +170,21 @@ def test_fit_equals_that_on_larger_batches(name, options, layer_options, is_scal
         np.testing.assert_allclose(a, b, 1e-4, 1e-5)
 
 
-@pytest.mark.ci
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:Each step walks")
+def test_compiled_fit_equals_plain_fit():
+    def train(jit_compile):
+        inner = optimizers.Ftrl(0.1, gradient_accumulation_steps=3, global_clipnorm=0.1)
+        model = model_with(keras.optimizers.LossScaleOptimizer(inner, 8.0))
+        model.jit_compile = jit_compile
+        fit(model, 2)
+        return model.get_weights()
+
+    for a, b in zip(train(True), train(False), strict=True):
+        np.testing.assert_allclose(a, b, 1e-4, 1e-5)
+
+
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:Each step walks")
 def test_the_moving_average_is_that_of_keras():
     options = {"use_ema": True, "ema_momentum": 0.5, "gradient_accumulation_steps": 2}
@@ -177,7 +194,7 @@ def test_the_moving_average_is_that_of_keras():
         np.testing.assert_allclose(a, b, 1e-5, 1e-6)
 
 
-@pytest.mark.ci
+@pytest.mark.long
 def test_a_file_from_the_middle_of_an_accumulation_resumes_exactly(tmp_path):
     optimizer = optimizers.Ftrl(0.1, gradient_accumulation_steps=3)
     model = model_with(optimizer, num_shards=2, dtype="bfloat16")
