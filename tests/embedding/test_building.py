@@ -51,6 +51,14 @@ def test_blocks_give_the_values_of_the_initializer_bit_for_bit(name):
             assert rows.tobytes() == twin(SHAPE, dtype).numpy().tobytes()
 
 
+@pytest.mark.parametrize("name", ["uniform", "he", "generator"])
+def test_the_values_of_shards_do_not_depend_on_the_size_of_the_pieces(name, monkeypatch):
+    monkeypatch.setattr(_initial_values, "_BLOCK_VALUES", 500)
+    in_pieces = table_of(built(*SHAPE, IN_BLOCKS[name](), num_shards=4))
+    monkeypatch.setattr(_blocks, "_BLOCK_VALUES", 500)
+    assert in_pieces.tobytes() == table_of(built(*SHAPE, IN_BLOCKS[name](), num_shards=4)).tobytes()
+
+
 class Sorted(initializers.RandomUniform):
     def __call__(self, shape, dtype=None):
         return tf.sort(super().__call__(shape, dtype), 0)

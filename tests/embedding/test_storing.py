@@ -189,17 +189,22 @@ def test_a_further_asynchronous_checkpoint_is_right_or_refused(tmp_path):
         assert "singleton tf.Variables" in str(error)
 
 
-@pytest.mark.ci
+WHOLE = {"build": 1.15, "save_weights": 0.15, "load_weights": 0.15}
+SHARDED = {"build": 1.15, "build_from_matrix": 1.15, "quantize": 0.45}
+WITH_MALLOC = {"env": {"TF_ENABLE_ONEDNN_OPTS": "0"}, "fresh": True}
+
+
 @pytest.mark.parametrize(
-    ("options", "limits"),
+    ("shards", "limits", "process"),
     [
-        ([], {"build": 1.15, "save_weights": 0.15, "load_weights": 0.15}),
-        (["--shards", 3], {"build_from_matrix": 1.15, "quantize": 0.45}),
+        pytest.param(1, WHOLE, {}, marks=pytest.mark.ci),
+        pytest.param(3, SHARDED, {}, marks=pytest.mark.ci),
+        pytest.param(1, WHOLE, WITH_MALLOC, marks=pytest.mark.long),
     ],
 )
-def test_memory_holds_no_second_table(options, limits):
-    arguments = ["--rows", 1_500_000, "--optimizer", "SGD", *options, "--only", *limits]
-    lines = python("-m", "benchmarks.table_memory", *arguments).stdout.splitlines()[1:]
-    peaks = {name: float(peak) - float(before) for name, before, peak, _ in map(str.split, lines)}
-    assert peaks.keys() == limits.keys()
-    assert all(peaks[name] <= limits[name] for name in limits), peaks
+def test_memory_holds_no_second_table(shards, limits, process):
+    arguments = ["--rows", 1_500_000, "--optimizer", "SGD", "--shards", shards, "--only", *limits]
+    lines = python("-m", "benchmarks.table_memory", *arguments, **process).stdout.splitlines()[1:]
+    rises = {name: float(peak) - float(before) for name, before, peak, _ in map(str.split, lines)}
+    assert rises.keys() == limits.keys()
+    assert all(rises[name] <= limits[name] for name in limits), rises

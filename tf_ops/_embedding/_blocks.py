@@ -3,6 +3,7 @@
 TensorFlow's allocator keeps what it has once had, so even a short-lived copy would cost for good.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -23,8 +24,14 @@ def is_large(shape: Sequence[int]) -> bool:
 
 def row_blocks(shape: Sequence[int], first_row: int = 0) -> Iterator[slice]:
     """Cuts the rows of an array into blocks. Random values come in fours, and so do these rows."""
-    size, end = 4 * max(1, _BLOCK_VALUES // (4 * math.prod(shape[1:]))), first_row + shape[0]
-    return (slice(start, min(start + size, end)) for start in range(first_row, end, size))
+    start, end = first_row, first_row + shape[0]
+    # Blocks shrink a little, one after another. glibc cannot fit an aligned block into the room
+    # that one of the same size has left, and would grow the heap for each.
+    for share in itertools.cycle(range(1024, 512, -1)):
+        if start >= end:
+            return
+        fours = _BLOCK_VALUES * share // 1024 // (4 * math.prod(shape[1:]))
+        yield slice(start, start := min(start + 4 * max(1, fours), end))
 
 
 def joined(blocks: Iterable[Any], shape: Sequence[int], dtype: Any) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """The first values of a table or of a shard, made without holding any of it twice."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,26 +21,11 @@ def whole_initializer(initializer: Any, shape: tuple[int, int]) -> Any:
 
     Keras' random initializers and `Constant` hold three tables at once.
     """
-    distribution = distribution_of(initializer, shape)
-    is_constant = type(initializer).__call__ is keras.initializers.Constant.__call__
-    has_equal_rows = is_constant and np.ndim(initializer.value) < 2
-    if not (_blocks.is_large(shape) and (distribution or has_equal_rows)):
+    if not _works_in_blocks(initializer, shape):
         return initializer
-
-    def blocks(dtype: Any) -> Iterator[tf.Tensor]:
-        parts = _blocks.row_blocks(shape)
-        if distribution is None:
-            yield from (initializer((x.stop - x.start, shape[1]), dtype=dtype) for x in parts)
-        else:
-            draw = row_drawer(distribution, initializer.seed, shape[1], tf.as_dtype(dtype))
-            yield from map(draw, parts)
-
-    def initialize(shape: Any, dtype: Any = None) -> tf.Tensor:
-        if not tf.executing_eagerly():  # Keras is tracing a model, only to learn its shapes.
-            return initializer(shape, dtype=dtype)
-        return _blocks.joined(blocks(dtype), shape, dtype)
-
-    return initialize
+    return lambda shape, dtype: _blocks.joined(
+        _pieces(initializer, shape, dtype, range(shape[0])), shape, dtype
+    )
 
 
 def shard_initializer(
@@ -63,16 +49,46 @@ def shard_initializer(
         for number in range(first_row // block_rows, (end - 1) // block_rows + 1):
             block = range(rows)[number * block_rows : (number + 1) * block_rows]
             draw = _for_block(initializer, table_shape, block, number)
-            values = tf.cast(draw((len(block), dim), dtype=dtype), dtype)
-            if values.shape != (len(block), dim):
-                raise ValueError(
-                    f"embeddings_initializer was asked for a block of shape {(len(block), dim)}, "
-                    f"but gave {values.shape}; pass given rows as keras.initializers.Constant"
-                )
-            start, stop = max(first_row, block.start), min(end, block.stop)
-            yield values[start - block.start : stop - block.start]
+            wanted = range(max(first_row - block.start, 0), min(end - block.start, len(block)))
+            yield from _pieces(draw, (len(block), dim), dtype, wanted)
 
     return lambda shape, dtype: _blocks.joined(blocks(first_row + shape[0], dtype), shape, dtype)
+
+
+def _works_in_blocks(initializer: Any, shape: tuple[int, int]) -> bool:
+    # The op that joins blocks numbers their rows in int32.
+    if not _blocks.is_large(shape) or shape[0] > tf.int32.max:
+        return False
+    if type(initializer).__call__ is keras.initializers.Constant.__call__:
+        return np.ndim(initializer.value) < 2
+    return distribution_of(initializer, shape) is not None
+
+
+def _pieces(
+    initializer: Any, shape: tuple[int, int], dtype: Any, wanted: range
+) -> Iterator[tf.Tensor]:
+    """The rows `wanted` of what `initializer` gives for `shape`, in small pieces if it allows."""
+    # Keras traces an initializer only to learn the shapes of a model, and never runs that graph.
+    in_blocks = tf.executing_eagerly() and _works_in_blocks(initializer, shape)
+    if in_blocks and (distribution := distribution_of(initializer, shape)):
+        draw = row_drawer(distribution, initializer.seed, shape[1], tf.as_dtype(dtype))
+    else:
+        draw = functools.partial(_asked_of, initializer, shape[1], dtype)
+    for part in _blocks.row_blocks(shape) if in_blocks else [slice(0, shape[0])]:
+        start, stop = max(wanted.start, part.start), min(wanted.stop, part.stop)
+        if start < stop:
+            yield draw(part)[start - part.start : stop - part.start]
+
+
+def _asked_of(initializer: Any, dim: int, dtype: Any, rows: slice) -> tf.Tensor:
+    shape = (rows.stop - rows.start, dim)
+    values = tf.cast(initializer(shape, dtype=dtype), dtype)
+    if values.shape != shape:
+        raise ValueError(
+            f"embeddings_initializer was asked for a block of shape {shape}, but gave "
+            f"{values.shape}; pass given rows as weights=[matrix]"
+        )
+    return values
 
 
 def _for_block(initializer: Any, table_shape: tuple[int, int], block: range, number: int) -> Any:

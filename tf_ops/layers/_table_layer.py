@@ -157,6 +157,7 @@ class TableLayer(OpLayer):
 
     def _new_shard(self, index: int, bits: int) -> keras.Variable:
         first_row, shape = self._bounds[index], (self.input_dim, self.output_dim)
+        initializer: Any
         if self._given is not None:
             initializer = functools.partial(self._copied, self._given, first_row, bits)
         elif bits:
