@@ -202,3 +202,11 @@ def test_an_activity_regularizer_belongs_to_the_layer():
     layer = GroupedEmbeddingBag({"t": table}, {"x": "t"}, activity_regularizer=penalty)
     layer({"x": tf.constant([[0, 1]])})
     assert to_lists(layer.losses) == [2]
+
+
+def test_a_table_with_given_rows_has_the_path_that_it_has_after_loading():
+    table = {"input_dim": 2, "output_dim": 1, "weights": [np.ones((2, 1))]}
+    layer = GroupedEmbeddingBag({"t": table}, {"x": "t"}, name="bags")
+    copy = GroupedEmbeddingBag.from_config(layer.get_config())
+    copy.build()
+    assert [x.weights[0].path for x in (layer, copy)] == ["bags/t/embeddings"] * 2

@@ -56,7 +56,9 @@ STEPS = {
     ],
     "tf_ops.optimizers.SGD().build([tf.Variable(1.0)])": ["LossScaleOptimizer.check_finite"],
     "tf_ops.layers.EmbeddingBag(4, 2, num_shards=2).build()": [
-        "LossScaleOptimizer._trackable_children"
+        "LossScaleOptimizer._trackable_children",
+        *["MultiOptimizer._lookup_dependency", "MultiOptimizer._trackable_children"]
+        * hasattr(keras.optimizers, "MultiOptimizer"),
     ],
     "tf_ops.layers.GroupedEmbeddingBag({}, {})": ["Model.quantize"],
     "tf_ops.layers.EmbeddingBag(4, 2, dtype='int8_from_float32').build()": [

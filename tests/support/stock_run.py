@@ -12,6 +12,8 @@ LEFT_OUT = {
         "package",
         "test_concurrency.py",
         "test_distributed.py",
+        "test_optimizers_in_a_new_process",
+        "test_compiled_fit_equals_plain_fit",
         "test_leaks.py",
         "test_limits.py",
         "test_linear_time.py",
@@ -21,6 +23,9 @@ LEFT_OUT = {
         "test_portable.py",
         "test_xla.py",
         "test_a_model_that_decodes_and_weighs_its_spans_is_exported",
+        "test_memory_holds_no_second_table",
+        "test_every_replica_is_loaded",
+        "test_a_table_is_made_and_stays_where_it_is_asked_to",
         "test_many_states_agree_with_stock_ops",
         "test_replicas_train_as_one_device_does",
         "test_a_model_of_every_layer_reloads_in_a_new_process",
@@ -64,6 +69,9 @@ FAST = {
 
 # Only `make test-long` runs these on stock ops, which are slow to trace and slow eagerly.
 SLOW = {
+    "test_accumulation.py",
+    "test_rowwise_names.py",
+    "test_a_multi_optimizer_resumes_from_a_file_and_from_the_documented_checkpoint",
     "test_addons_properties.py",
     "test_crf_properties.py",
     "test_decode_properties.py",

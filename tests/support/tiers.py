@@ -15,6 +15,7 @@ VERSION_DEPENDENT = {
     "layers",
     "optimizers",
     "promises",
+    "test_building.py",
     "test_float16_checkpoints.py",
     "test_model_quantizing.py",
     "test_package.py",
@@ -23,6 +24,7 @@ VERSION_DEPENDENT = {
     "test_quantized_subclass.py",
     "test_shards.py",
     "test_side_effects.py",
+    "test_storing.py",
     "test_unpooled.py",
     "warm_start",
 }

@@ -23,7 +23,7 @@ from tests.warm_start.models import (
     train,
 )
 from tf_ops import layers, optimizers
-from tf_ops._warm_start import _arrays
+from tf_ops._embedding import _blocks
 
 
 class Towers(keras.Model):
@@ -152,7 +152,7 @@ def test_chosen_names_that_changed_places_pair_by_order_and_warn():
 
 @pytest.mark.parametrize(("new_shards", "old_shards"), [(1, 1), (1, 3), (3, 2)])
 def test_quantized_rows_cross_the_bounds_of_shards(new_shards, old_shards, monkeypatch):
-    monkeypatch.setattr(_arrays, "_BLOCK_VALUES", 32)
+    monkeypatch.setattr(_blocks, "_BLOCK_VALUES", 32)
     source = chain(layers.EmbeddingBag(OLD_ROWS, 16, num_shards=old_shards))
     model = chain(layers.EmbeddingBag(NEW_ROWS, 16, num_shards=new_shards))
     for one in (source, model):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tf_ops
-from tf_ops._warm_start import _arrays
+from tf_ops._embedding import _blocks
 
 
 class Holder(keras.Model):
@@ -40,7 +40,7 @@ def test_old_rows_are_copied_and_new_ones_stay(rows, more, old_shards, new_shard
     expected = model.arrays()
     for new, old in zip(expected, source.arrays(), strict=True):
         new[:rows] = old
-    with mock.patch.object(_arrays, "_BLOCK_VALUES", block):
+    with mock.patch.object(_blocks, "_BLOCK_VALUES", block):
         tf_ops.warm_start(model, source)
     for actual, wanted in zip(model.arrays(), expected, strict=True):
         np.testing.assert_array_equal(actual, wanted)

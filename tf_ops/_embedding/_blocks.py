@@ -30,7 +30,7 @@ def row_blocks(shape: Sequence[int], first_row: int = 0) -> Iterator[slice]:
     for share in itertools.cycle(range(1024, 512, -1)):
         if start >= end:
             return
-        fours = _BLOCK_VALUES * share // 1024 // (4 * math.prod(shape[1:]))
+        fours = _BLOCK_VALUES * share // 1024 // (4 * max(1, math.prod(shape[1:])))
         yield slice(start, start := min(start + 4 * max(1, fours), end))
 
 
@@ -74,10 +74,15 @@ def overwrite(variable: Any, read: Callable[[slice], Any]) -> None:
     if not is_large(variable.shape) or not all(map(_internals.is_on_host, copies)):
         variable.assign(np.asarray(read(slice(0, variable.shape[0])), dtype))
         return
-    for rows in row_blocks(variable.shape):
-        block = np.asarray(read(rows), dtype)
-        for copy in copies:
-            with tf.device(copy.device):
-                copy.scatter_update(tf.IndexedSlices(block, np.arange(rows.start, rows.stop)))
+    write(variable, ((x, np.asarray(read(x), dtype)) for x in row_blocks(variable.shape)))
+
+
+def write(variable: Any, blocks: Iterable[tuple[slice, Any]]) -> None:
+    """Writes each block into its rows of a variable, and leaves the other rows as they are."""
+    copies = copies_of(variable)
+    for (rows, block), copy in ((x, copy) for x in blocks for copy in copies):
+        with tf.device(copy.device):
+            ids = tf.range(rows.start, rows.stop, dtype=tf.int64)
+            tf.raw_ops.ResourceScatterUpdate(resource=copy.handle, indices=ids, updates=block)
     for copy in copies:  # Scattering has made every read a copy, and this undoes that.
         tf.raw_ops.DisableCopyOnRead(resource=copy.handle)

@@ -60,7 +60,7 @@ def restore_new_variables(optimizer: Any) -> None:
 
 
 @functools.cache
-def patch_loss_scale_lists() -> None:
+def patch_wrappers_lists() -> None:
     """Gives stand-ins to a `LossScaleOptimizer` that trains shards, which it lists as well."""
 
     def _trackable_children(stock: Any, self: Any, save_type: str = "checkpoint", **kw: Any) -> Any:
@@ -69,3 +69,26 @@ def patch_loss_scale_lists() -> None:
         return with_stand_ins(self, found, save_type) if any(map(place_of, listed)) else found
 
     _internals.patch(keras.optimizers.LossScaleOptimizer, _trackable_children)
+    if multi_optimizer := getattr(keras.optimizers, "MultiOptimizer", None):
+        _patch_trained_list(multi_optimizer)
+
+
+def _patch_trained_list(cls: type) -> None:
+    """Does the same for a `MultiOptimizer`, which would store each shard a second time.
+
+    The stand-in has a name of its own, because earlier checkpoints list the shards one by one.
+    """
+    old, new = "_trainable_variables", "_trained_arrays"
+
+    def _trackable_children(stock: Any, self: Any, save_type: str = "checkpoint", **kw: Any) -> Any:
+        found = dict(stock(self, save_type, **kw))
+        if save_type == "checkpoint" and any(map(place_of, found.get(old, ()))):
+            found[new] = stand_in(self, new, found.pop(old))
+        return found
+
+    def _lookup_dependency(stock: Any, self: Any, name: str, *args: Any, **kw: Any) -> Any:
+        if name not in (old, new):
+            return stock(self, name, *args, **kw)
+        return stock(self, old) if name == old else stand_in(self, new, stock(self, old))
+
+    _internals.patch(cls, _trackable_children, _lookup_dependency)

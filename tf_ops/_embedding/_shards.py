@@ -53,7 +53,7 @@ class Shards(_internals.Trackable):
         """An asynchronous checkpoint calls this, and writes the copy while training goes on."""
         snapshot = object_map.setdefault(self, Shards(self.bounds))
         for position, variable in self._by_position.items():
-            snapshot._by_position[position] = copy_for_checkpoint(variable, object_map)
+            snapshot._by_position[position] = _internals.copy_for_checkpoint(variable, object_map)
 
 
 class Place(NamedTuple):
@@ -112,16 +112,3 @@ def restore_float16(target: Any, types: Callable[[], Any], read: Callable[[], An
     for variable, (start, end) in zip(variables, itertools.pairwise(bounds), strict=True):
         variable.assign(tf.bitcast(table[start:end], tf.float16))
     return True
-
-
-# For _internals
-
-
-def copy_for_checkpoint(variable: keras.Variable, object_map: Any) -> tf.Variable:
-    """Copies a variable's value for an asynchronous checkpoint, which keeps copies in `object_map`.
-
-    The copy is in the host memory of the variable's own machine.
-    """
-    stored = _internals.stored_value(variable)
-    _internals._get(stored, "_copy_trackable_to_cpu")(object_map)
-    return object_map[stored]

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_ops._embedding._embedding_ops import Bags
 from tf_ops._embedding._grouped_ops import Lookup, Matrix, pool_group
+from tf_ops._embedding._looked_up import note_lookup
 from tf_ops._runtime import _internals
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments
@@ -130,6 +131,8 @@ def table_of_floats(name: str, params: Any) -> WholeTable:
         values = _arguments.dense(name, _arguments.tensor(name, values, tf.float32))
     _arguments.check_rank(name, values, 2)
     check_floats(name, values.dtype)
+    if isinstance(values, tf.Variable):
+        note_lookup(values)
     return WholeTable(values)
 
 

@@ -22,7 +22,7 @@ def write_variables(store: Any, variables: Mapping[str, Any]) -> None:
             store[key] = variable.numpy()
             continue
         read, dtype = _blocks.reader(variable), tf.as_dtype(variable.dtype).as_numpy_dtype
-        dataset = new_dataset(store, key, tuple(variable.shape), dtype)
+        dataset = _internals.new_dataset(store, key, tuple(variable.shape), dtype)
         if dataset is None:
             store[key] = read(slice(0, variable.shape[0])).numpy()
             continue
@@ -32,7 +32,7 @@ def write_variables(store: Any, variables: Mapping[str, Any]) -> None:
 
 def stored_entry(store: Any, key: str) -> Any:
     """An array, or where the store allows, an HDF5 dataset of which nothing has been read."""
-    dataset = unread_dataset(store, key)
+    dataset = _internals.unread_dataset(store, key)
     return store[key] if dataset is None else dataset
 
 
@@ -51,36 +51,3 @@ def _part_of(entry: Any, index: Any) -> np.ndarray:
         return np.asarray(entry)[index]
     is_bfloat16 = entry.attrs.get("dtype") == "bfloat16"  # HDF5 stores this type as raw bytes.
     return entry[index].view(ml_dtypes.bfloat16) if is_bfloat16 else entry[index]
-
-
-# For _internals
-
-# A store takes and gives whole arrays only. These two give None for any other store than that of
-# one HDF5 file, and where Keras lacks a name, so that the caller falls back on whole arrays.
-_H5Store = _internals._find("keras.src.saving.saving_lib:H5IOStore")
-_checked_dataset = _internals._find(
-    "keras.src.saving.saving_lib:safe_get_h5_dataset", otherwise=lambda group, key: None
-)
-
-
-def _h5_group(store: Any) -> Any:
-    return getattr(store, "_h5_entry_group", None) if type(store) is _H5Store else None
-
-
-def new_dataset(store: Any, key: str, shape: tuple[int, ...], dtype: Any) -> Any:
-    """Adds an entry to a weights store, and gives its HDF5 dataset to be filled."""
-    if _h5_group(store) is None:
-        return None
-    store[key] = np.zeros(0, dtype)  # Keras makes the group, and shows how it stores the type.
-    group = _h5_group(store)
-    stored_type, attributes = group[key].dtype, dict(group[key].attrs)
-    del group[key]
-    dataset = group.create_dataset(key, shape, stored_type)
-    dataset.attrs.update(attributes)
-    return dataset
-
-
-def unread_dataset(store: Any, key: str) -> Any:
-    """The HDF5 dataset of an entry, which has passed Keras' checks against crafted files."""
-    group = _h5_group(store)
-    return None if group is None else _checked_dataset(group, key)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 
@@ -307,6 +308,24 @@ def replace_weight(layer: keras.Layer, old: keras.Variable, **arguments: Any) ->
     return new
 
 
+_set_keras_state = _find("keras.src.backend.common.global_state:set_global_attribute")
+
+
+@contextlib.contextmanager
+def at_once() -> Iterator[None]:
+    """Weights that are added within this get their variables and values at once.
+
+    While Keras traces a model for its shapes, it puts that off until any `tf.device` has ended.
+    """
+    stateless_scope = _keras_state("stateless_scope")
+    _set_keras_state("stateless_scope", None)
+    try:
+        with tf.init_scope():
+            yield
+    finally:
+        _set_keras_state("stateless_scope", stateless_scope)
+
+
 def store_each_variable_once(archive: keras.export.ExportArchive) -> None:
     """Keras 3.12 lists its own wrappers beside the variables within them, and so writes both."""
     for name in ("variables", "trainable_variables", "non_trainable_variables"):
@@ -315,11 +334,14 @@ def store_each_variable_once(archive: keras.export.ExportArchive) -> None:
 
 # ---- Optimizers
 
-# Keras sums over replicas, clips and decays before `update_step`, its one public hook. Each of
-# those steps would walk a whole table, so the package's optimizers override them.
+# Keras sums over replicas and steps, clips and decays before `update_step`, its one public hook.
+# Each of those steps would walk a whole table, so the package's optimizers override them.
 OPTIMIZER_STEPS = (
     "_all_reduce_sum_gradients",
     "_apply_weight_decay",
+    "_backend_apply_gradients",
+    "_backend_increment_gradient_accumulators",
+    "_backend_reset_gradient_accumulators",
     "_backend_update_step",
     "_clip_gradients",
 )
@@ -353,10 +375,64 @@ def optimizer_for(multi_optimizer: Any, variable: keras.Variable) -> Any:
     return _get(multi_optimizer, "_optimizer_map")(variable)
 
 
+gradient_sums = functools.partial(_get, name="_accumulated_gradients")
+# As in Keras' own steps, this leaves the replicas unless their strategy cannot, as under XLA.
+across_replicas = _find("tensorflow:__internal__.distribute.interim.maybe_merge_call")
+
+
+def after_each_load(variable: keras.Variable, listen: Callable[[], None]) -> None:
+    """Calls `listen` when this variable is assigned or restored. Nothing public tells of either."""
+
+    def write(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        listen()
+        return stock(*args, **kwargs)
+
+    for name in ("assign", "_restore_from_tensors"):
+        setattr(variable, name, _calling(write, _get(variable, name)))
+
+
+# ---- Weights files
+
+# A store takes and gives whole arrays only. These two give None for any other store than that of
+# one HDF5 file, and where Keras lacks a name, so that the caller falls back on whole arrays.
+_H5Store = _find("keras.src.saving.saving_lib:H5IOStore")
+_checked_dataset = _find(
+    "keras.src.saving.saving_lib:safe_get_h5_dataset", otherwise=lambda group, key: None
+)
+
+
+def _h5_group(store: Any) -> Any:
+    return getattr(store, "_h5_entry_group", None) if type(store) is _H5Store else None
+
+
+def new_dataset(store: Any, key: str, shape: tuple[int, ...], dtype: Any) -> Any:
+    """Adds an entry to a weights store, and gives its HDF5 dataset to be filled."""
+    if _h5_group(store) is None:
+        return None
+    store[key] = np.zeros(0, dtype)  # Keras makes the group, and shows how it stores the type.
+    group = _h5_group(store)
+    stored_type, attributes = group[key].dtype, dict(group[key].attrs)
+    del group[key]
+    dataset = group.create_dataset(key, shape, stored_type)
+    dataset.attrs.update(attributes)
+    return dataset
+
+
+def unread_dataset(store: Any, key: str) -> Any:
+    """The HDF5 dataset of an entry, which has passed Keras' checks against crafted files."""
+    group = _h5_group(store)
+    return None if group is None else _checked_dataset(group, key)
+
+
 # ---- Checkpoints
 
-# No public interface saves several variables as the slices of one array, or renames a child.
-HOOKS = ("_gather_saveables_for_checkpoint", "_handle_deferred_dependencies", "_trackable_children")
+# No public interface saves or copies several variables as one array, or renames a child.
+HOOKS = (
+    "_copy_trackable_to_cpu",
+    "_gather_saveables_for_checkpoint",
+    "_handle_deferred_dependencies",
+    "_trackable_children",
+)
 Trackable: Any = _find("tensorflow:__internal__.tracking.Trackable")
 SaveableObject: Any = _find("tensorflow.python.training.saving.saveable_object:SaveableObject")
 SaveSpec = _find("tensorflow.python.training.saving.saveable_object:SaveSpec")
@@ -392,3 +468,19 @@ def restore_waiting_children(parent: Any, is_ready: Callable[[Any], bool]) -> No
         for name, child in parent._trackable_children().items():
             if is_ready(child):
                 parent._handle_deferred_dependencies(name, child)
+
+
+def copy_for_checkpoint(variable: keras.Variable, object_map: Any) -> tf.Variable:
+    """Copies a variable's value for an asynchronous checkpoint, which keeps copies in `object_map`.
+
+    The copy is in the host memory of the variable's own machine.
+    """
+    stored = stored_value(variable)
+    _get(stored, "_copy_trackable_to_cpu")(object_map)
+    return object_map[stored]
+
+
+def count_waiting_variables(optimizer: keras.optimizers.Optimizer) -> int:
+    """How many more variables a checkpoint has for an optimizer. Nothing public lists them."""
+    listed = optimizer._trackable_children().get("_variables")
+    return len(getattr(listed, "_self_unconditional_deferred_dependencies", ()))

@@ -71,9 +71,6 @@ def is_off_host(x: tf.Tensor) -> bool:
     return not _internals.is_host(x.device)
 
 
-device_off_host = is_off_host
-
-
 @contextlib.contextmanager
 def stock_ops() -> Iterator[None]:
     """Within this the twins stand in for the kernels, and the mode of a trace stays as it is."""

@@ -66,7 +66,9 @@ def checked(
             return [~failed]
 
     # A loop stands in for tf.cond, whose failing branch tf.vectorized_map would always run.
-    with tf.control_dependencies(tf.while_loop(lambda x: x, fail, [failed], parallel_iterations=1)):
+    with tf.device("CPU:0"):  # Only the host can write a message.
+        passed = tf.while_loop(lambda x: x, fail, [failed], parallel_iterations=1)
+    with tf.control_dependencies(passed):
         return tf.identity(x)
 
 

@@ -92,7 +92,8 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
         defaults["trainable"] = self.trainable
         try:
             config = {**defaults, **_dict("the arguments", arguments)}
-            bag = made_once(lambda x: EmbeddingBag(**x), config)
+            with keras.name_scope(self.name):  # A table with `weights` gets its path right here.
+                bag = made_once(lambda x: EmbeddingBag(**x), config)
             bag._is_in_group = True
             if bag.activity_regularizer is not None:
                 raise ValueError("give activity_regularizer to the grouped layer, not to a table")

@@ -19,8 +19,9 @@ from tf_ops._embedding._weight_files import read_variables, write_variables
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
+from tf_ops.layers._model_quantizing import count_whole_tables
 from tf_ops.layers._stored_table import StoredTable, record_format
-from tf_ops.layers._table_placement import at_once, on_the_host
+from tf_ops.layers._table_placement import on_the_host
 
 _BITS = {"int8": 8, "int4": 4}
 
@@ -75,7 +76,7 @@ class TableLayer(OpLayer):
         self._given: np.ndarray | None = None
         if weights is not None:
             self._given = given_matrix(weights, (self.input_dim, self.output_dim))
-            with at_once():
+            with _internals.at_once():
                 self.build()
             self._given = None
 
@@ -142,8 +143,9 @@ class TableLayer(OpLayer):
         """Makes `variables` the table. Checkpoints find them as `_embeddings`, in any number."""
         if bits:
             _internals.mark_quantized(self)
+            count_whole_tables(TableLayer)
         if is_sharded := self.num_shards > 1:
-            _shard_lists.patch_loss_scale_lists()
+            _shard_lists.patch_wrappers_lists()
         parts = [WholeTable(x, bits, self.output_dim) for x in variables]
         self._table: _tables.Table = ShardedTable(parts, self._bounds) if is_sharded else parts[0]
         _tables.register(self._table)

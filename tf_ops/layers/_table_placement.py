@@ -22,25 +22,5 @@ def on_the_host(layer_name: str) -> Iterator[None]:
                     f"layer {layer_name!r} has on_host=True, but {type(strategy).__name__} puts "
                     f"its variables on {device}; leave on_host out, or give the strategy CPUs"
                 )
-    with at_once(), tf.device(HOST):
+    with _internals.at_once(), tf.device(HOST):
         yield
-
-
-# For _internals
-
-_set_keras_state = _internals._find("keras.src.backend.common.global_state:set_global_attribute")
-
-
-@contextlib.contextmanager
-def at_once() -> Iterator[None]:
-    """Weights that are added within this get their variables and values at once.
-
-    While Keras traces a model for its shapes, it puts that off until any `tf.device` has ended.
-    """
-    stateless_scope = _internals._keras_state("stateless_scope")
-    _set_keras_state("stateless_scope", None)
-    try:
-        with tf.init_scope():
-            yield
-    finally:
-        _set_keras_state("stateless_scope", stateless_scope)

@@ -7,7 +7,6 @@ A list of the touched rows spares the search for them. It counts the steps that 
 that is not the optimizer's own count, as after loading, the sums are searched once.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -43,12 +42,14 @@ class Accumulation:
 
     def __init__(self, optimizer: keras.optimizers.Optimizer) -> None:
         strategy = _internals.strategy_of(optimizer)
-        self._accumulators = [_Accumulator(x, strategy) for x in gradient_sums(optimizer)]
+        self._accumulators = [
+            _Accumulator(x, strategy) for x in _internals.gradient_sums(optimizer)
+        ]
         # These variables get a sparse step, also where the last of their gradients is None.
         variables = _internals.trained_variables(optimizer)
         self._tables = {i for i, variable in enumerate(variables) if is_table(variable)}
         # Loaded state may have the count that the lists have, with other rows.
-        after_each_load(_internals.step_counter(optimizer), self._forget_rows)
+        _internals.after_each_load(_internals.step_counter(optimizer), self._forget_rows)
 
     def unstored_variables(self) -> dict[str, tf.Variable]:
         variables = (x for each in self._accumulators for x in each.touched.variables)
@@ -93,7 +94,7 @@ class Accumulation:
             tf.cond(count % steps == 0, lambda: finish(strategy, count), lambda: None)
 
         # Replicas cannot meet within a tf.cond of their own, so they meet first and share one.
-        across_replicas(add, _internals.strategy_of(optimizer), list(given.values()))
+        _internals.across_replicas(add, _internals.strategy_of(optimizer), list(given.values()))
 
 
 class _Accumulator:
@@ -208,21 +209,3 @@ def _read(variable: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
 
 def _write(variable: tf.Variable, ids: tf.Tensor, rows: tf.Tensor) -> None:
     tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=ids, updates=rows)
-
-
-# For _internals
-
-gradient_sums = functools.partial(_internals._get, name="_accumulated_gradients")
-# As in Keras' own steps, this leaves the replicas unless their strategy cannot, as under XLA.
-across_replicas = _internals._find("tensorflow:__internal__.distribute.interim.maybe_merge_call")
-
-
-def after_each_load(variable: keras.Variable, listen: Callable[[], None]) -> None:
-    """Calls `listen` when this variable is assigned or restored. Nothing public tells of either."""
-
-    def write(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        listen()
-        return stock(*args, **kwargs)
-
-    for name in ("assign", "_restore_from_tensors"):
-        setattr(variable, name, _internals._calling(write, _internals._get(variable, name)))

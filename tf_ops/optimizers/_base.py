@@ -15,6 +15,7 @@ from tf_ops._embedding import _shard_lists
 from tf_ops._embedding._grouped_ops import in_groups
 from tf_ops._embedding._shards import Shards, place_of
 from tf_ops._embedding._tables import Rule, Update, is_table, table_of
+from tf_ops._embedding._weight_files import read_variables, write_variables
 from tf_ops._runtime import _internals
 from tf_ops._runtime._internals import stored_value
 from tf_ops._runtime._library import is_compiling
@@ -165,6 +166,29 @@ class RowOptimizer(keras.optimizers.Optimizer):
             array.put(position, state)
         _shard_lists.restore_new_variables(self)
         return state
+
+    def _entries(self) -> dict[str, keras.Variable]:
+        """The optimizer's variables, under the keys that Keras gives them in a file."""
+        return {str(i): variable for i, variable in enumerate(self.variables)}
+
+    def save_own_variables(self, store: Any) -> None:
+        """Writes the optimizer's state, a block at a time. Keras calls this when it saves a model.
+
+        Args:
+            store: Dict-like. Gets an entry for each variable.
+        """
+        write_variables(store, self._entries())
+
+    def load_own_variables(self, store: Any) -> None:
+        """Reads the optimizer's state, a block at a time. Keras calls this when it loads a model.
+
+        Args:
+            store: Dict-like. What `save_own_variables` wrote.
+        """
+        if len(store.keys()) == len(self.variables):
+            read_variables(store, self._entries())
+        else:
+            super().load_own_variables(store)  # This warns that the state is skipped.
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from tf_ops._embedding._looked_up import was_looked_up
 from tf_ops._embedding._tables import Rule, is_table
+from tf_ops._embedding._weight_files import stored_entry
+from tf_ops._runtime import _internals
 from tf_ops._runtime._internals import slots, trained_variables, variable_indexer
 from tf_ops.optimizers._base import RowOptimizer
 
@@ -116,7 +118,7 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
             if self.gradient_accumulation_steps or not isinstance(gradient, tf.IndexedSlices)
         ]
         free = [i for i in indices if _is_free(trained_variables(self)[i])]
-        if free and len(free) == count_waiting_variables(self):
+        if free and len(free) == _internals.count_waiting_variables(self):
             for index in free:
                 self._full_slot(index)
         super()._backend_update_step(grads, variables, learning_rate)
@@ -137,17 +139,8 @@ class RowwiseAdagrad(RowOptimizer, keras.optimizers.Adagrad):
         Args:
             store: Dict-like. What `save_own_variables` wrote.
         """
-        values = {key: store[key] for key in store.keys()}  # noqa: SIM118  (it is no dict)
+        values = {x: stored_entry(store, x) for x in store.keys()}  # noqa: SIM118  (it is no dict)
         for index in np.asarray(values.pop("added_slots", [])).tolist():
             if self.built:
                 self._full_slot(index)
         super().load_own_variables(values)
-
-
-# For _internals
-
-
-def count_waiting_variables(optimizer: keras.optimizers.Optimizer) -> int:
-    """How many more variables a checkpoint has for an optimizer. Nothing public lists them."""
-    listed = optimizer._trackable_children().get("_variables")
-    return len(getattr(listed, "_self_unconditional_deferred_dependencies", ()))
