@@ -94,6 +94,26 @@ def _quantized_layers():
     return model
 
 
+def _recommender():
+    """It is stored between the two steps of an accumulation, with a touched row of zeros."""
+    x = keras_inputs("ids", "tags")
+    table = {"input_dim": 10, "output_dim": 2, "mask_zero": True, "on_host": True}
+    features = {"one": "t", "steps": {"table": "t", "combiner": None}}
+    features["top"] = {"table": "t", "combiner": "max"}
+    bags, first = layers.GroupedEmbeddingBag({"t": table}, features), x["tags"][:, 0]
+    outputs = {
+        **bags({"one": first, "steps": x["tags"], "top": x["tags"]}),
+        "alone": bags.tables["t"](x["tags"]),
+        "rows": layers.EmbeddingBag(10, 3, combiner=None)(x["ids"]),
+        "function": tf_ops.embedding_bag(numbers(10, 2), first, combiner=None),
+    }
+    model = training.fill(keras.Model(x, outputs))
+    model.compile(optimizers.Ftrl(0.1, gradient_accumulation_steps=2))
+    rows = [tf.constant([[0.0], [1.0]]) * tf.ones(w.shape[1]) for w in model.weights]
+    model.optimizer.apply([tf.IndexedSlices(x, tf.constant([7, 8])) for x in rows], model.weights)
+    return model
+
+
 def _outputs_and_weights(model):
     return training.outputs_of(model) | {"weights": training.whole_arrays(model.weights)}
 
@@ -194,6 +214,7 @@ FIXTURES = {
     "every_layer": _keras_file(_every_layer, training.outputs_and_next_step),
     "every_function": _keras_file(_every_function, training.outputs_and_next_step),
     "quantized_layers": _keras_file(_quantized_layers, _outputs_and_weights),
+    "recommender": _keras_file(_recommender, training.outputs_and_next_step),
     "tagger": _keras_file(trained_tagger, observe_tagger),
     "heads": _keras_file(_tagger_with_heads, _observe_heads),
     "tagger_h5": _keras_file(lambda: training.fill(tagger()), _tags_and_weights, "model.h5"),
