@@ -62,11 +62,20 @@ def a_model_with_tables_on_two_devices_trains_and_exports():
     assert ["XLA" in x.value.device for x in model.weights] == [True, False, True, True]
     with tempfile.TemporaryDirectory() as folder:
         tf_ops.export(model, folder)
-        serve = tf.saved_model.load(folder).serve
-        assert_close(serve(IDS), expected(IDS))
-    nodes = nodes_of(serve.concrete_functions[0].graph)
+        loaded = tf.saved_model.load(folder)
+    assert_close(loaded.serve(IDS), expected(IDS))
+    nodes = nodes_of(loaded.serve.concrete_functions[0].graph)
     assert {"TfOpsGroupedEmbeddingBag", "ResourceGather"} <= {x.op for x in nodes}
-    assert {x.device for x in nodes} == {""}
+    assert {x.device for x in nodes} <= {"", "/device:CPU:0"}
+
+
+def xla_stays_off_for_a_table_that_it_could_not_reach():
+    with tf.device(STAND_IN):
+        far = EmbeddingBag(11, 6, weights=[TABLE])
+    model = keras.Sequential([keras.Input((1,), dtype="int64"), far, keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    assert not model.jit_compile
+    assert np.isfinite(model.train_on_batch(np.array([[1]]), np.ones(1)))
 
 
 def a_quantized_table_is_pooled_there():

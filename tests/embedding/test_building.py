@@ -172,9 +172,7 @@ def test_wrong_arguments_are_named():
         EmbeddingBag(2, 2, on_host="cpu")
 
 
-def test_a_table_on_the_host_keeps_xla_off_a_gpu(monkeypatch):
-    assert EmbeddingBag(2, 2, on_host=True).supports_jit
-    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["GPU:0"])
+def test_a_table_on_the_host_keeps_xla_off():
     assert [EmbeddingBag(2, 2, on_host=x).supports_jit for x in (True, False)] == [False, True]
 
 

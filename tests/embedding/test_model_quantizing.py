@@ -50,6 +50,38 @@ def test_a_subclass_keeps_its_call(tmp_path):
     np.testing.assert_array_equal(bags({"x": IDS})["x"], 2 * bags.tables["t"](IDS))
 
 
+class Scaled(EmbeddingBag):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.width = self.output_dim
+
+    def build(self, input_shape):
+        super().build(input_shape)
+        self.scale = self.add_weight(shape=(self.width,))
+        self.shift = self.add_weight(shape=(self.width,), initializer="uniform", trainable=False)
+
+    def call(self, ids):
+        return super().call(ids) * self.scale + self.shift
+
+
+@pytest.mark.parametrize("num_shards", [1, 2])
+def test_a_subclass_with_weights_of_its_own_reloads_quantized(num_shards, tmp_path):
+    def model_of(**options):
+        layer = Scaled(**TABLE, num_shards=num_shards, **options)
+        return keras.Sequential([keras.Input((2,), dtype="int64"), layer])
+
+    model = model_of(weights=[np.ones((9, 16))])
+    layer = model.layers[0]
+    model.quantize("int8")
+    model.save(tmp_path / "model.keras")
+    model.save_weights(tmp_path / "model.weights.h5")
+    of_floats = model_of()
+    of_floats.load_weights(tmp_path / "model.weights.h5")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", {"Scaled": Scaled})
+    for each in (model, of_floats, loaded):
+        np.testing.assert_allclose(each(IDS)[0], 2 * layer.scale + layer.shift, 1e-6)
+
+
 def test_a_quantized_group_is_treated_as_a_quantized_bag_is():
     def outcome(layer, inputs):
         ids = keras.Input((2,), dtype="int64")
@@ -77,7 +109,10 @@ def test_a_quantized_group_is_treated_as_a_quantized_bag_is():
         ("^(?!users)", ["items", "users"], ["int8", None]),
         (lambda x: x.name != "users", ["items", "users"], ["int8", None]),
         (lambda x: x.name != "users", ["users"], [None]),
-        (lambda x: x.name in ("bags", "items"), ["items", "users"], ["int8", None]),
+        (lambda x: x.name not in ("bags", "users"), ["items", "users"], ["int8", None]),
+        (lambda x: "Bag" in type(x).__name__ and x.name != "users", ["users"], [None]),
+        (lambda x: x.name in ("bags", "items"), ["items", "users"], ["int8", "int8"]),
+        (lambda x: x.count_params() > 200, ["items", "users"], ["int8", "int8"]),
         (["bags"], ["items", "users"], ["int8", "int8"]),
         ("bag", ["bag_a", "users"], ["int8", "int8"]),
         (lambda x: isinstance(x, GroupedEmbeddingBag), ["items", "users"], ["int8", "int8"]),

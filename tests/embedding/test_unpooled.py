@@ -132,6 +132,9 @@ def in_a_group(ids):
         lambda ids: EmbeddingBag(**ARGUMENTS)(ids),
         lambda ids: EmbeddingBag(**ARGUMENTS, combiner="mean")(ids, keras.ops.ones_like(ids) * 3),
         lambda ids: keras.Sequential([EmbeddingBag(**ARGUMENTS, combiner="max")])(ids),
+        lambda ids: keras.layers.Pipeline([keras.layers.Identity(), EmbeddingBag(**ARGUMENTS)])(
+            ids
+        ),
         in_a_group,
         lambda ids: tf_ops.embedding_bag(TABLE, ids),
         lambda ids: tf_ops.embedding_bag(TABLE, ids, combiner=None),
@@ -154,7 +157,17 @@ def test_one_id_for_each_example_is_traced_exported_and_named_in_errors(tmp_path
     model = keras.Sequential([keras.Input((), dtype="int64"), EmbeddingBag(**ARGUMENTS)])
     tf_ops.export(model, tmp_path / "export")
     served = tf.saved_model.load(tmp_path / "export")
-    for run in (model.predict_on_batch, served.serve):
+
+    def stateless(ids):
+        return model.stateless_call([TABLE], [], ids)[0]
+
+    for run in (
+        model.predict_on_batch,
+        served.serve,
+        model.call,
+        tf.function(model.call),
+        stateless,
+    ):
         np.testing.assert_array_equal(run(tf.constant([3, 1], tf.int64)), TABLE[[3, 1]])
     with refuses("ids[1] = 5 is not in [0, 5)"):
         model(np.array([0, 5]))

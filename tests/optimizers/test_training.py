@@ -226,10 +226,10 @@ def megabytes(key):
     return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
 
 fit(model_with(optimizers.Adagrad(global_clipnorm=1.0, weight_decay=0.1)))
-model = model_with(optimizers.Adagrad(global_clipnorm=1.0, weight_decay=0.1), rows=2**23)
 open("/proc/self/clear_refs", "w").write("5")  # Resets the peak.
 before = megabytes("VmRSS")
+model = model_with(optimizers.Adagrad(global_clipnorm=1.0, weight_decay=0.1), rows=2**23)
 fit(model, 2)
 print(megabytes("VmHWM") - before)
 """
-    assert 256 <= float(python("-c", script).stdout) < 256 + 64
+    assert 2 * 256 <= float(python("-c", script).stdout) < 2 * 256 + 64

@@ -84,6 +84,9 @@ def test_each_row_of_a_frame_is_an_example():
     ids = pd.DataFrame({"a": IDS, "b": [2, 1, 0]})
     weights = pd.DataFrame({"b": [1, 2, 3]})
     assert to_lists(group()(ids, weights)) == [[[10], [0], [101]], [[100], [20], [3]]]
+    table = {"input_dim": 3, "output_dim": 1, "embeddings_initializer": FILL, "combiner": None}
+    unpooled = layers.GroupedEmbeddingBag({"t": table}, {"b": "t"})
+    assert to_lists(unpooled(ids[["b"]], {"b": [1, 2, 3]})) == [[[100], [20], [3]]]
     assert to_lists(layers.EmbeddingBag(3, 1, FILL)(ids[["b", "b"]])) == [[[200], [20], [2]]]
 
 

@@ -13,24 +13,26 @@ from tf_ops._runtime import _internals
 from tf_ops._tensors import TensorLike, _arguments
 from tf_ops._tensors._inputs import OneEach
 
-_GIVE_BATCHES = keras.Function | keras.Sequential
-_symbolic: contextvars.ContextVar[keras.Layer | None] = contextvars.ContextVar("", default=None)
+_CHAINS = keras.Sequential | keras.layers.Pipeline
+_fed: contextvars.ContextVar[keras.Layer | None] = contextvars.ContextVar("fed", default=None)
 
 
 @contextlib.contextmanager
-def called_symbolically(layer: keras.Layer) -> Iterator[None]:
-    """Within this, `layer` is being wired into a functional model, which does not exist yet."""
-    token = _symbolic.set(layer)
+def given_to(layer: keras.Layer) -> Iterator[None]:
+    """Within this, `layer` gets batches, as it does in symbolic tensors or the rows of a frame."""
+    token = _fed.set(layer)
     try:
         yield
     finally:
-        _symbolic.reset(token)
+        _fed.reset(token)
 
 
 def gets_batches(layer: keras.Layer) -> bool:
     """Whether the running call of `layer` comes straight from a functional or Sequential model."""
+    if _fed.get() is layer or _internals.running_graph_op() is layer:
+        return True
     callers = [x for x in _internals.running_layers() if x is not layer]
-    return _symbolic.get() is layer or any(isinstance(x, _GIVE_BATCHES) for x in callers[-1:])
+    return any(isinstance(x, _CHAINS) for x in callers[-1:])
 
 
 def as_batch(x: TensorLike) -> TensorLike:

@@ -72,12 +72,8 @@ def with_tensors(
 
     found = {}
     for name, value in waiting:
-        if name in call.dicts and _pandas.is_frame(value):
-            # A frame's rows are examples, so a column of single values is not one bag.
-            columns = _converted(converters[name], name, dict(value), call)
-            found[name] = {k: x[:, None] if x.shape.rank == 1 else x for k, x in columns.items()}
-        else:
-            found[name] = _converted(converters[name], name, value, call)
+        is_dict = name in call.dicts and _pandas.is_frame(value)
+        found[name] = _converted(converters[name], name, dict(value) if is_dict else value, call)
         if name not in call.positional[:1] and _hides_axes(value, found[name]):
             found[name] = value
     named = {k: found.get(k, x) for k, x in zip(call.positional, args, strict=False)}

@@ -1,5 +1,6 @@
 """Lets functions and layers take the symbolic tensors of Keras' functional API."""
 
+import contextlib
 import functools
 import inspect
 import warnings
@@ -13,7 +14,7 @@ import tensorflow as tf
 
 from tf_ops._keras import _batches, _call_arguments
 from tf_ops._runtime import _internals, _library
-from tf_ops._tensors import _lists
+from tf_ops._tensors import _lists, _pandas
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -67,6 +68,7 @@ class OpLayer(keras.layers.Layer):
         self.supports_masking = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        has_frame = any(map(_pandas.is_frame, (*args, *kwargs.values())))
         args, kwargs = _call_arguments.with_tensors(self, self._converters, args, kwargs)
         if self.supports_jit and any(map(_is_uneven, keras.tree.flatten((args, kwargs)))):
             self.supports_jit = False
@@ -76,7 +78,8 @@ class OpLayer(keras.layers.Layer):
                     "at nearly every batch; compile the model with jit_compile=False",
                     stacklevel=2,
                 )
-        return super().__call__(*args, **kwargs)
+        with _batches.given_to(self) if has_frame else contextlib.nullcontext():
+            return super().__call__(*args, **kwargs)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         """Ends a Keras mask at this layer, whose results have other steps than its input.
@@ -108,7 +111,7 @@ class OpLayer(keras.layers.Layer):
             call_args, call_kwargs = keras.tree.pack_sequence_as((args, kwargs), filled)
             return self.call(*call_args, **call_kwargs)
 
-        with _batches.called_symbolically(self):
+        with _batches.given_to(self):
             traced = tf.function(call, autograph=False).get_concrete_function(specs)
         return tf.nest.map_structure(keras_tensor, traced.structured_outputs)
 

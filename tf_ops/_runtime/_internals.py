@@ -6,6 +6,7 @@ A name that a release has dropped never breaks the import. The feature that need
 
 import contextlib
 import functools
+import inspect
 import pkgutil
 import types
 from collections.abc import Callable, Iterator
@@ -184,8 +185,12 @@ def stored_value(variable: Any) -> Any:
 
 
 def is_within_reach_of_xla(variable: keras.Variable) -> bool:
-    """Where there is a GPU, XLA runs on it, and cannot read a variable that was put on the host."""
-    return not (tf.config.list_logical_devices("GPU") and is_on_host(_get(variable, "_value")))
+    """XLA runs on the first GPU if there is one, and cannot read a variable on another device."""
+    value = _local_copy(_get(variable, "_value"))
+    if not isinstance(value, _HasOneHandle):
+        return True
+    has_gpu = tf.config.list_logical_devices("GPU")
+    return value.device.endswith("/device:GPU:0") if has_gpu else is_host(value.device)
 
 
 # ---- Layers and metrics
@@ -231,6 +236,17 @@ def outermost_running_layer() -> keras.Layer | None:
 def running_layers() -> list[Any]:
     """The layers whose calls are under way, outermost first. A layer is not told who calls it."""
     return [scope.caller for scope in _keras_state("name_scope_stack") or ()]
+
+
+def running_graph_op() -> Any:
+    """The layer or op that the innermost functional model is running, if there is one.
+
+    A model that is run by `call` or `stateless_call` is not among the running layers.
+    """
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "_run_through_graph":
+        frame = frame.f_back
+    return frame and getattr(frame.f_locals.get("node"), "operation", None)
 
 
 def shared_objects() -> dict[Any, Any] | None:

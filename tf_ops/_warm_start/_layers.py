@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import keras
+import tensorflow as tf
 
+from tf_ops._embedding._looked_up import was_looked_up
 from tf_ops._embedding._tables import is_table, table_of
 from tf_ops._keras._symbolic import VariableArgument
 from tf_ops._runtime import _internals
 from tf_ops._warm_start import _settings
 from tf_ops._warm_start._arrays import Array, Copy, shape_of
 from tf_ops._warm_start._graphs import SAME_STRUCTURE, paired_operations
-from tf_ops._warm_start._members import Path, by_path, kind_of, lined_up
+from tf_ops._warm_start._members import Path, by_path, kind_of, leaves, lined_up
 
 
 class Pairing:
@@ -58,6 +60,7 @@ class Pairing:
             self._pair_children(where, new, old, names)
             self._pair_weights(where, new, old)
             self._pair_seeds(new, old)
+            _warn_of_foreign_state(where, new)
 
     def _pair_children(self, where: str, new: Any, old: Any, names: tuple[str, ...]) -> None:
         pairs: list[tuple[Any, Any]] = []
@@ -126,7 +129,8 @@ def _own_seed_states(layer: keras.Layer) -> list[keras.Variable]:
 def _has_row_for_each_id(layer: keras.Layer, variable: keras.Variable) -> bool:
     if isinstance(layer, keras.layers.Embedding):  # Quantizing and LoRA add weights to its table.
         return tuple(variable.shape[:1]) == (layer.input_dim,)
-    return is_table(variable) or (isinstance(layer, VariableArgument) and len(variable.shape) == 2)
+    is_argument = isinstance(layer, VariableArgument) and len(variable.shape) == 2
+    return is_argument or is_table(variable) or was_looked_up(variable)
 
 
 def _check_count(where: str, what: str, new: Iterable[Any], old: Iterable[Any]) -> None:
@@ -162,3 +166,18 @@ def _warn_of_swaps(where: str, pairs: list[tuple[Any, Any]]) -> None:
                 stacklevel=2,
             )
             return
+
+
+def _warn_of_foreign_state(where: str, layer: keras.Layer) -> None:
+    """Keras does not count TensorFlow's own variables and lookup tables among a layer's weights."""
+    if type(layer).__module__.split(".")[0] in ("keras", "tf_ops"):
+        return
+    kinds = tf.Variable | tf.saved_model.experimental.TrackableResource
+    is_lookup = isinstance(layer, keras.layers.StringLookup | keras.layers.IntegerLookup)
+    for path, x in leaves(_internals.own_attributes(layer)):
+        if isinstance(x, kinds) and not is_lookup:
+            warnings.warn(
+                f"{where} holds {path[0]!r}, a {type(x).__name__}, which is neither copied nor "
+                "compared. Use add_weight and Keras' lookup layers, or carry it over yourself.",
+                stacklevel=2,
+            )

@@ -17,7 +17,7 @@ from tf_ops._warm_start._arrays import Array, Copy, copy_rows, shape_of
 from tf_ops._warm_start._members import Path, by_path, kind_of
 
 _MultiOptimizer: Any = getattr(keras.optimizers, "MultiOptimizer", ())  # Older Keras lacks it.
-_AFRESH = "To copy only the weights, pass keras.saving.load_model(path, compile=False) as source"
+AFRESH = "To copy only the weights, pass keras.saving.load_model(path, compile=False) as source"
 
 
 class _State:
@@ -79,7 +79,7 @@ def plan(model: keras.Model, source: keras.Model, weights: list[Copy]) -> list[C
         if has_state and int(old.iterations):
             warnings.warn(
                 "model has no optimizer, so the state of the source's is not copied; call compile "
-                f"before warm_start. {_AFRESH}.",
+                f"before warm_start. {AFRESH}.",
                 stacklevel=3,
             )
         return []
@@ -95,10 +95,13 @@ def plan(model: keras.Model, source: keras.Model, weights: list[Copy]) -> list[C
 
 def _pairs(new: Any, old: Any, weights: list[Copy], where: str) -> Iterator[tuple[Any, ...]]:
     """Checks what can be checked while `new` is unbuilt, so that a refusal leaves it so."""
+    is_scaled = [isinstance(x, keras.optimizers.LossScaleOptimizer) for x in (new, old)]
+    if is_scaled[0] != is_scaled[1]:  # `compile` adds this wrapper under "mixed_float16".
+        new, old = (new.inner_optimizer, old) if is_scaled[0] else (new, old.inner_optimizer)
     if kind_of(new) != kind_of(old):
         raise ValueError(
             f"{where} is of class {kind_of(new)}, but of class {kind_of(old)} in source. Compile "
-            f"model with the old class. {_AFRESH}"
+            f"model with the old class. {AFRESH}"
         )
     _settings.check_same(where, _layout(new), _layout(old))
     state = _State(old)
@@ -108,7 +111,7 @@ def _pairs(new: Any, old: Any, weights: list[Copy], where: str) -> Iterator[tupl
             if len(weight.new) != len(weight.old) and not _is_by_rows(slot, weight.old):
                 raise ValueError(
                     f"{where} keeps {slot[0].name!r} for a whole shard, and not row by row. Keep "
-                    f"the old num_shards, which is {len(weight.old)}. {_AFRESH}"
+                    f"the old num_shards, which is {len(weight.old)}. {AFRESH}"
                 )
     _warn_of_other_rate(where, new, old)
     yield new, old, weights, where
@@ -192,7 +195,7 @@ def _matched(
             raise ValueError(
                 f"{where} has {shape_of(now) if now else 'nothing'} in place of the source's "
                 f"{before[0].name!r} of shape {shape_of(before)}. Give it the old optimizer's "
-                f"arguments. {_AFRESH}"
+                f"arguments. {AFRESH}"
             )
         yield Copy(now, before, by_rows)
 

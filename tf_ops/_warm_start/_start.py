@@ -1,6 +1,7 @@
 """The function `warm_start`."""
 
 import os
+import warnings
 
 import keras
 
@@ -27,8 +28,8 @@ def warm_start(model: keras.Model, source: keras.Model | str | os.PathLike[str])
     Args:
         model: Keras model. It is built, and compiled if it is to get the optimizer's state. An
             unbuilt optimizer is built.
-        source: Keras model, or the path of a `.keras` file. It has the structure of `model`, and
-            stays as it is.
+        source: Keras model, or the path of a `.keras` file or unzipped folder. It has the structure
+            of `model`, and stays as it is.
 
     Raises:
         TypeError: If `model` is no Keras model, or `source` is neither a model nor a path.
@@ -60,11 +61,31 @@ def warm_start(model: keras.Model, source: keras.Model | str | os.PathLike[str])
 
 
 def _load(path: str, layers: list[keras.Layer]) -> keras.Model:
-    if not path.endswith(".keras"):
+    if not (path.endswith(".keras") or os.path.isfile(os.path.join(path, "config.json"))):
         raise ValueError(
             f"source = {path!r} is no .keras file. Other files do not describe their model; build "
             "the old model, load the file into it, and pass that"
         )
     # The file has the classes of the new model, so the user need not have registered them.
     classes = {type(x) for x in layers if type(x).__module__.split(".")[0] != "keras"}
-    return keras.saving.load_model(path, {keras.saving.get_registered_name(x): x for x in classes})
+    by_name = {keras.saving.get_registered_name(x): x for x in classes}
+    # Keras wraps a loaded optimizer for loss scaling by today's policy. Where that differs from the
+    # file's, it drops the optimizer's state, and only warns.
+    today = keras.config.dtype_policy()
+    try:
+        for policy in (today, "float32" if today.name == "mixed_float16" else "mixed_float16"):
+            keras.config.set_dtype_policy(policy)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                source = keras.saving.load_model(path, by_name)
+            if not (skips := [x for x in caught if "Skipping variable load" in str(x.message)]):
+                for x in caught:
+                    warnings.warn(x.message, stacklevel=3)
+                return source
+            del source
+    finally:
+        keras.config.set_dtype_policy(today)
+    raise ValueError(
+        f"Keras cannot load the optimizer's state from source = {path!r}: {skips[0].message}"
+        f"{_optimizers.AFRESH}"
+    )

@@ -3,6 +3,7 @@
 Keras shows a layer neither its filters nor its summary, so each of those takes a patch.
 """
 
+import contextlib
 import functools
 import inspect
 import re
@@ -33,14 +34,16 @@ def _as_function(filters: Any) -> _Filter | None:
     return filters if callable(filters) else None
 
 
-def _selects_all(group: Any, selects: _Filter, is_pattern: bool) -> bool:
-    """Whether a filter singles out `group`. One that takes any layer only leaves some out."""
-    if not selects(group):
-        return False
-    tables = [bool(selects(x)) for x in group.tables.values()]
-    if all(tables) or (any(tables) and not is_pattern):
-        return all(tables)
-    return not selects(keras.layers.Layer(name=" "))
+def _selects_all(group: Any, selects: _Filter) -> bool:
+    """Whether a filter singles out `group`. One that takes any name only leaves some layers out."""
+    tables = list(group.tables.values())
+    if not selects(group) or all(map(selects, tables)):
+        return bool(selects(group))
+    for spare in (keras.layers.Layer(name=" "), type(tables[0])(1, 1, "zeros", name=" ")):
+        with contextlib.suppress(Exception):  # A function may need more than an unbuilt layer has.
+            if selects(spare):
+                return False
+    return True
 
 
 @functools.cache
@@ -55,7 +58,7 @@ def let_filters_reach_tables(grouped: Any) -> None:
             return stock(*args, **kwargs)
         decided: dict[keras.Layer, bool] = {}
         for group in groups:
-            decided[group] = _selects_all(group, selects, selects is not filters)
+            decided[group] = _selects_all(group, selects)
             if decided[group]:
                 decided |= dict.fromkeys(group.tables.values(), True)
         call.arguments["filters"] = lambda x: decided[x] if x in decided else selects(x)

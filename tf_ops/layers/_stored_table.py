@@ -22,6 +22,18 @@ class StoredTable:
     def __init__(self, store: Any) -> None:
         self._store = store
         self._read_ahead: dict[str, Any] = {}
+        self.has_codes_first = False
+
+    def put_codes_first(self) -> bool:
+        """Renumbers the entries if the table is quantized, and says whether it is.
+
+        Quantizing moves the shards among the further weights of a subclass.
+        """
+        if _FORMAT_KEY in set(self._store.keys()):
+            keys = sorted(self.keys(), key=int)
+            entries = sorted(map(self.__getitem__, keys), key=lambda x: x.dtype != "uint8")
+            self._read_ahead, self.has_codes_first = dict(zip(keys, entries, strict=True)), True
+        return self.has_codes_first
 
     def keys(self) -> list[str]:
         return sorted(set(self._store.keys()) - {_FORMAT_KEY})
@@ -38,7 +50,7 @@ class StoredTable:
         # right sizes, all have, and no other shard needs to be read.
         change = bounds[-1] % len(sizes)
         for index in {change, (change - 1) % len(sizes)}:
-            shard = self._read_ahead[str(index)] = stored_entry(self._store, str(index))
+            shard = self._read_ahead[str(index)] = self[str(index)]
             if shard.shape[:-1] != (sizes[index],):
                 raise ValueError(
                     f"layer {layer_name!r} needs {sizes[index]} rows in shard {index}, but the "

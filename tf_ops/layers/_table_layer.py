@@ -14,7 +14,7 @@ from tf_ops._embedding import _blocks, _quantized, _shard_lists, _shards, _table
 from tf_ops._embedding._initial_values import given_matrix, shard_initializer, whole_initializer
 from tf_ops._embedding._quantized import QuantizedTable, row_bytes
 from tf_ops._embedding._sharded_table import ShardedTable
-from tf_ops._embedding._tables import WholeTable
+from tf_ops._embedding._tables import WholeTable, table_of
 from tf_ops._embedding._weight_files import read_variables, write_variables
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
@@ -71,13 +71,15 @@ class TableLayer(OpLayer):
             _check_row_by_row("embeddings_constraint", self.embeddings_constraint)
             _check_row_by_row("embeddings_regularizer", self.embeddings_regularizer)
         self.on_host = _arguments.flag("on_host", on_host)
-        if self.on_host and tf.config.get_visible_devices("GPU"):
-            self.supports_jit = False  # Keras may choose XLA before the layer is built.
+        self.supports_jit &= not self.on_host  # Keras may choose XLA before the layer is built.
         self._given: np.ndarray | None = None
         if weights is not None:
             self._given = given_matrix(weights, (self.input_dim, self.output_dim))
             with _internals.at_once():
-                self.build()
+                if type(self).build is TableLayer.build:
+                    self.build()
+                else:  # A subclass's `build` needs its attributes, and so waits for a call.
+                    TableLayer.build(self)
             self._given = None
 
     @property
@@ -128,7 +130,7 @@ class TableLayer(OpLayer):
                 or if `on_host` is set and a strategy puts variables on another device.
             TypeError: If the layer's type is not float16, bfloat16, float32 or float64.
         """
-        if self.built:
+        if hasattr(self, "_table"):
             return
         bits = 0 if self.quantization_mode is None else _bits(self.quantization_mode)
         _tables.check_floats("embeddings", tf.as_dtype(self.variable_dtype))
@@ -293,8 +295,9 @@ class TableLayer(OpLayer):
             ValueError: If the stored table has other shards, rows or width, or if the layer is
                 quantized and the stored table is not in the same mode.
         """
-        stored = StoredTable(store)
-        if not self.built or len(stored.keys()) != self.num_shards:
+        stored, count = StoredTable(store), len(self._entries())
+        is_whole = self.built and len(stored.keys()) == count
+        if not is_whole or (count > self.num_shards and not stored.put_codes_first()):
             self._load(stored)
             return
         modes = [f"int{n}" for n in stored.checked_bits(self.name, self._bounds, self.output_dim)]
@@ -312,6 +315,9 @@ class TableLayer(OpLayer):
         entries = self._entries()
         if len(stored.keys()) != len(entries):
             super().load_own_variables(stored)  # This raises, and names what is missing.
+        if stored.has_codes_first:
+            ordered = sorted(entries.values(), key=lambda x: table_of(x) is not self._table)
+            entries = dict(zip(entries, ordered, strict=True))
         read_variables(stored, entries)
 
     def _load_in_place_of_floats(self, stored: StoredTable, mode: str) -> None:
