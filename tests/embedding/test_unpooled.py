@@ -130,7 +130,7 @@ def in_a_group(ids):
     "look_up",
     [
         lambda ids: EmbeddingBag(**ARGUMENTS)(ids),
-        lambda ids: EmbeddingBag(**ARGUMENTS, combiner="mean")(ids, keras.ops.ones_like(ids) * 3),
+        lambda ids: EmbeddingBag(**ARGUMENTS, combiner="mean")(ids, ids + 3),
         lambda ids: keras.Sequential([EmbeddingBag(**ARGUMENTS, combiner="max")])(ids),
         lambda ids: keras.layers.Pipeline([keras.layers.Identity(), EmbeddingBag(**ARGUMENTS)])(
             ids

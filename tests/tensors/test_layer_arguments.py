@@ -40,6 +40,7 @@ def test_bags_take_uneven_rows(form):
     assert to_lists([bag(ids), bag(ids=ids)]) == [plain] * 2
     assert to_lists([bag(ids, weights), bag(ragged(IDS), weights=weights)]) == [weighted] * 2
     both = {"a": ids, "b": ragged(IDS)}
+    bags.build()  # Keras 3.12 cannot build a layer from arguments that hold None.
     assert to_lists(bags(both, {"a": weights, "b": None})) == [weighted, plain]
     assert to_lists(bags(weights={"b": weights}, ids=both)) == [plain, weighted]
 
