@@ -40,11 +40,12 @@ def test_state_is_made_on_its_variables_device(default):
 
     def spy(create, initial_value, **options):
         def initialize():
-            made_on.append((value := initial_value()).device)
+            value = initial_value()
+            made_on.extend([value.device] * (value.shape == (977, 3)))
             return value
 
-        is_slot = options["shape"] == (977, 3)
-        return create(initial_value=initialize if is_slot else initial_value, **options)
+        is_keras = callable(initial_value) and options["name"] is not None
+        return create(initial_value=initialize if is_keras else initial_value, **options)
 
     @tf.function(autograph=False)
     def build():
