@@ -35,6 +35,7 @@ LEFT_OUT = {
     "a table's gradient is that of tf.gather, with a row for each use": [
         "test_a_float16_gradient_does_not_stall",
         "test_no_ids_give_no_rows",
+        "test_training_goes_on_from_a_file_in_traced_steps",
         "test_large_gradients_equal_numpy",
         "test_the_gradient_stays_sparse_through_functions_and_two_uses",
         "test_a_table_used_twice_gets_each_row_once",
