@@ -14,13 +14,7 @@ from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments, _inputs
 from tf_ops._tensors._arguments import TensorLike
 
-_COMBINERS = ("sum", "mean", "sqrtn", "max", None)
-
-
-def checked_combiner(name: str, combiner: Any) -> str | None:
-    if not isinstance(combiner, str | None) or combiner not in _COMBINERS:
-        raise ValueError(f"{name} = {combiner!r} is not one of {', '.join(map(repr, _COMBINERS))}")
-    return combiner
+COMBINERS = ("sum", "mean", "sqrtn", "max", None)
 
 
 def embedding_bag(
@@ -189,7 +183,7 @@ def _check(request: Request) -> tuple[Bags, TensorLike]:
     """A request's arguments as bags, and its ids as a tensor whose last axis is pooled."""
     table, _, ids, weights, combiner, padding_id, label = request
     ids_name = f"ids{label}"
-    checked_combiner(f"combiner{label}", combiner)
+    _arguments.choice(f"combiner{label}", combiner, COMBINERS)
     is_one_each = isinstance(ids, _inputs.OneEach)
     if padding_id is not None:
         padding_id = _arguments.integer(f"padding_id{label}", padding_id)

@@ -57,7 +57,7 @@ class OpLayer(keras.layers.Layer):
     """A layer around this package's ops."""
 
     # Which arguments of `call` may be lists or pandas data, and how each becomes a tensor.
-    _converters: ClassVar[_call_arguments.Converters] = _call_arguments.BAGS
+    _converters: ClassVar[_call_arguments.Converters] = {}
 
     def __init__(self, **kwargs: Any) -> None:
         # Rounding logits or weights to a half type first would change results.

@@ -1,7 +1,7 @@
 """Checks and converts arguments. Every error names the argument and what was given."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -10,12 +10,13 @@ from tf_ops._tensors import TensorLike, _lists, _missing
 from tf_ops._tensors._checks import checked, coordinates, flat, shape_of
 
 _TENSOR_TYPES = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
+_Choice = TypeVar("_Choice", bound=str | None)
 
 
-def choice(name: str, value: Any, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
+def choice(name: str, value: Any, choices: Sequence[_Choice]) -> _Choice:
+    if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} = {value!r} is not one of {', '.join(map(repr, choices))}")
-    return value
+    return value  # type: ignore[return-value]
 
 
 def flag(name: str, value: Any) -> bool:

@@ -7,8 +7,8 @@ import keras
 import ml_dtypes
 import tensorflow as tf
 
-from tf_ops._embedding._functions import Request, checked_combiner, pool
-from tf_ops._keras import _batches
+from tf_ops._embedding._functions import COMBINERS, Request, pool
+from tf_ops._keras import _batches, _call_arguments
 from tf_ops._keras._warnings import named, warn_once
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments, _inputs
@@ -64,6 +64,7 @@ class EmbeddingBag(TableLayer, SameCallWhenQuantized):
             with shards gets a constraint or regularizer that works across rows.
     """
 
+    _converters = _call_arguments.BAGS
     _is_in_group = False
 
     def __init__(
@@ -86,7 +87,7 @@ class EmbeddingBag(TableLayer, SameCallWhenQuantized):
         kwargs |= {"weights": weights, "on_host": on_host}
         super().__init__(input_dim, output_dim, *rules, num_shards, **kwargs)
         self.mask_zero = _arguments.flag("mask_zero", mask_zero)
-        self.combiner = checked_combiner("combiner", combiner)
+        self.combiner = _arguments.choice("combiner", combiner, COMBINERS)
         self.padding_id = (
             None if padding_id is None else _arguments.integer("padding_id", padding_id)
         )

@@ -6,7 +6,8 @@ from typing import Any
 
 import keras
 
-from tf_ops._embedding._functions import checked_combiner, pool
+from tf_ops._embedding._functions import COMBINERS, pool
+from tf_ops._keras import _call_arguments
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
@@ -48,6 +49,8 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
             `EmbeddingBag` refuses a table's arguments, or these include `activity_regularizer`.
     """
 
+    _converters = _call_arguments.BAGS
+
     def __init__(
         self,
         tables: Mapping[str, Mapping[str, Any]],
@@ -74,7 +77,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
         table = _arguments.choice(f"{name}['table']", entry.get("table"), self._table_names)
         if "combiner" not in entry:
             return table
-        combiner = checked_combiner(f"{name}['combiner']", entry["combiner"])
+        combiner = _arguments.choice(f"{name}['combiner']", entry["combiner"], COMBINERS)
         return {"table": table, "combiner": combiner}
 
     def _lookups(self, features: Iterable[str]) -> Iterator[tuple[str, EmbeddingBag, str | None]]:

@@ -37,8 +37,10 @@ def _as_function(filters: Any) -> _Filter | None:
 def _selects_all(group: Any, selects: _Filter) -> bool:
     """Whether a filter singles out `group`. One that takes any name only leaves some layers out."""
     tables = list(group.tables.values())
-    if not selects(group) or all(map(selects, tables)):
-        return bool(selects(group))
+    if not selects(group):
+        return False
+    if all(map(selects, tables)):
+        return True
     for spare in (keras.layers.Layer(name=" "), type(tables[0])(1, 1, "zeros", name=" ")):
         with contextlib.suppress(Exception):  # A function may need more than an unbuilt layer has.
             if selects(spare):

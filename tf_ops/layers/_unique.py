@@ -1,6 +1,7 @@
 from typing import ClassVar
 
 import keras
+import tensorflow as tf
 
 from tf_ops._keras import _batches
 from tf_ops._keras._call_arguments import Converters
@@ -41,4 +42,6 @@ class Unique(OpLayer):
 
     def call(self, inputs: TensorLike) -> UniquePerRow:
         x = without_masked(inputs)
-        return unique_per_row(_batches.as_batch(x) if _batches.gets_batches(self) else x)
+        if tf.is_tensor(x) and _arguments.rank_of(x) == 1 and _batches.gets_batches(self):
+            x = _batches.as_batch(x)
+        return unique_per_row(x)

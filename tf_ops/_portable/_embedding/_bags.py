@@ -175,9 +175,9 @@ class _Bags:
 
 def _read(table: tf.Tensor, uses: list[_Bags], dtype: tf.DType, bits: int = 0) -> list[tf.Tensor]:
     """For each use of a table, a row for each id: packed, or in the type of the arithmetic."""
-    ids = tf.concat([bags.ids for bags in uses], 0)
     if bits:  # A GPU cannot split bytes, and they have no gradient to be joined.
         return [_tables.gather(table, bags.ids, tf.uint8) for bags in uses]
+    ids = tf.concat([bags.ids for bags in uses], 0)
     if is_off_host(table) and not is_compiling():
         usable = tf.concat([bags.usable for bags in uses], 0)
         vectors = _read_each_row_once(table, tf.where(usable, ids, -1), dtype)
