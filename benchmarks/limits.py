@@ -19,11 +19,11 @@ _BATCHES = 4
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    source = Path(__file__).with_suffix(".cc")
+    sources = sorted(Path(__file__).with_name("probes").glob("*.cc"))
     flags = ["-std=c++17", "-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
     with tempfile.NamedTemporaryFile(suffix=".so") as output:
         headers = f"-isystem{tf.sysconfig.get_include()}"
-        subprocess.run(["c++", *flags, headers, source, "-o", output.name], check=True)
+        subprocess.run(["c++", *flags, headers, *sources, "-o", output.name], check=True)
         return ctypes.CDLL(output.name)
 
 

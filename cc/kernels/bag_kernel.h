@@ -25,6 +25,13 @@ struct Lookup {
   int64_t dim = 0;  // Needed only where `bits` is not 0.
 };
 
+// The shape of an array with `dim` numbers for each bag.
+inline Shape PooledShape(const Bags& bags, int64_t dim) {
+  Shape shape = bags.rows.outer();
+  shape.push_back(dim);
+  return shape;
+}
+
 // An op on one table has scalar attributes, and one on many has a list for each of them. Either
 // way, the kernel gets a list of lookups.
 class BagKernel : public Kernel {

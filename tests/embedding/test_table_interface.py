@@ -10,7 +10,7 @@ import tensorflow as tf
 from tests.support.helpers import raises, to_lists
 from tf_ops import optimizers
 from tf_ops._embedding import _tables
-from tf_ops._embedding._functions import Request, pool
+from tf_ops._embedding._requests import Request, pool
 from tf_ops._embedding._shards import place_of
 from tf_ops.layers import EmbeddingBag
 

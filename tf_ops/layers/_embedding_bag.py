@@ -7,7 +7,7 @@ import keras
 import ml_dtypes
 import tensorflow as tf
 
-from tf_ops._embedding._functions import COMBINERS, Request, pool
+from tf_ops._embedding._requests import COMBINERS, Request, pool
 from tf_ops._keras import _batches, _call_arguments
 from tf_ops._keras._warnings import named, warn_once
 from tf_ops._runtime import _internals

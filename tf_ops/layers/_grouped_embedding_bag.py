@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from tf_ops._embedding._functions import COMBINERS, pool
+from tf_ops._embedding._requests import COMBINERS, pool
 from tf_ops._keras import _call_arguments
 from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals

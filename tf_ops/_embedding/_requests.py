@@ -1,0 +1,89 @@
+"""Checks what a function or a layer asks of its tables, and pools it."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tf_ops._embedding._embedding_ops import Bags
+from tf_ops._embedding._grouped_ops import in_groups
+from tf_ops._embedding._tables import Table
+from tf_ops._runtime import _internals
+from tf_ops._tensors import _arguments, _inputs
+from tf_ops._tensors._arguments import TensorLike
+
+COMBINERS = ("sum", "mean", "sqrtn", "max", None)
+
+
+class Request(NamedTuple):
+    """A table and the caller's arguments for it, which are not checked yet."""
+
+    table: Table
+    result_type: tf.DType
+    ids: TensorLike
+    weights: TensorLike
+    combiner: str | None
+    padding_id: int | None
+    label: str = ""  # Messages put this after the name of an argument, as in `ids[2]`.
+
+
+def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
+    """The pooled rows for each request, in the layout of its ids."""
+    checked = list(map(_check, requests))
+    asked = [(x.table, bags) for x, (bags, _) in zip(requests, checked, strict=True)]
+    lookups = in_groups([x.table.find_rows for x in requests], asked, lambda f, own: f(own))
+    pooled = in_groups([x.table.pool for x in requests], lookups, lambda f, own: f(own, name))
+    results = []
+    for request, (bags, ids), rows in zip(requests, checked, pooled, strict=True):
+        rows = _arguments.cast(rows, request.result_type)
+        results.append(_arranged(rows, bags, ids))
+        if request.combiner is None and (mask := _mask(bags, ids)) is not None:
+            _internals.set_keras_mask(results[-1], mask)
+    return results
+
+
+def _arranged(rows: tf.Tensor, bags: Bags, ids: TensorLike) -> TensorLike:
+    if bags.splits:
+        return _inputs.arrange(rows, ids, ids.shape.rank - 1)
+    return _arguments.with_flat_values(ids, rows)
+
+
+def _mask(bags: Bags, ids: TensorLike) -> TensorLike:
+    """Which bags of one id are no padding. On `[batch, dim]` a mask would hide whole examples."""
+    if _arguments.rank_of(ids) in (1, 2):
+        return None
+    kept = None if bags.padding_id is None else tf.cast(bags.ids, tf.int64) != bags.padding_id
+    if not isinstance(ids, tf.SparseTensor):
+        return None if kept is None else _arguments.with_flat_values(ids, kept[..., 0])
+    counts = tf.ones_like(bags.ids, tf.int32) if kept is None else tf.cast(kept, tf.int32)
+    with tf.control_dependencies(bags.splits):  # That op has checked the indices and the shape.
+        mask = tf.scatter_nd(ids.indices[:, :-1], counts, ids.dense_shape[:-1]) > 0
+    return tf.ensure_shape(mask, ids.shape[:-1])
+
+
+def _check(request: Request) -> tuple[Bags, TensorLike]:
+    """A request's arguments as bags, and its ids as a tensor whose last axis is pooled."""
+    table, _, ids, weights, combiner, padding_id, label = request
+    ids_name = f"ids{label}"
+    _arguments.choice(f"combiner{label}", combiner, COMBINERS)
+    is_one_each = isinstance(ids, _inputs.OneEach)
+    if padding_id is not None:
+        padding_id = _arguments.integer(f"padding_id{label}", padding_id)
+    ids = _arguments.integers(ids_name, ids.values if is_one_each else ids)
+    if _arguments.layout(ids) != "dense":
+        ids = _inputs.with_known_rank(ids, 2)
+    flat_weights = []
+    if weights is not None:
+        if combiner == "max":
+            raise ValueError(f"combiner = 'max' takes no weights, but weights{label} were given")
+        weights = _arguments.floats(f"weights{label}", weights, _arguments.wide_type(table.dtype))
+        ids, values = _inputs.aligned(f"weights{label}", weights, ids_name, ids)
+        flat_weights = [values]
+    added_axis = ""
+    if combiner is None or is_one_each:
+        ids = _inputs.in_rows_of_one(ids)
+        if not isinstance(ids, tf.SparseTensor):  # The values of a sparse tensor stay flat.
+            flat_weights = list(map(_inputs.in_rows_of_one, flat_weights))
+            added_axis = _inputs.ADDED_AXIS
+    bags = Bags(*_inputs.rows(ids_name, ids), padding_id, table.dtype, flat_weights)
+    values_name = _inputs.values_name(ids) + added_axis
+    return bags._replace(combiner=combiner or "sum", name=ids_name, values_name=values_name), ids
