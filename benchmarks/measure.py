@@ -30,7 +30,7 @@ def measure(suite: str, name: str, method: Method) -> Iterator[Record]:
     for contender in SUITES[suite][name](np.random.default_rng(0), method.outside):
         if method.against is None or contender.library in (OURS, *method.against):
             contenders.append(contender)
-    if suite != "main":
+    if suite not in ("main", "models"):
         contenders = [c for c in contenders if c.library != LIMIT]
     elif any(c.library == LIMIT for c in contenders):
         contenders.append(limits.empty_call())

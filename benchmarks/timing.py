@@ -1,7 +1,6 @@
 """Checks that contenders give the same results, and then times them in turns."""
 
 import collections
-import itertools
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -51,14 +50,6 @@ def check_agreement(ours: Contender, peers: Sequence[Contender]) -> None:
                 np.testing.assert_array_equal(a, b, err_msg=message)
 
 
-def warm_up(contender: Contender, seconds: float) -> None:
-    """Runs until large tables have got their huge pages, but for no longer than `seconds`."""
-    deadline = time.perf_counter() + seconds
-    for batch in itertools.islice(itertools.cycle(contender.batches), 64):
-        if time.perf_counter() < deadline:
-            contender.run(*batch)
-
-
 def time_block(contender: Contender, seconds: float) -> float:
     """The median milliseconds of a call, over whole rotations of the batches."""
     time.sleep(seconds / 2)  # The last contender's threads may still be spinning.
@@ -85,8 +76,6 @@ class Times:
 def compare(contenders: Sequence[Contender], rounds: int, seconds: float) -> list[Times]:
     """The fastest way of each library, ours first, and of each kind of limit."""
     check_agreement(contenders[0], contenders[1:])
-    for contender in contenders:
-        warm_up(contender, 10 * seconds)
     table = np.array([[time_block(c, seconds) for c in contenders] for _ in range(rounds)])
     rivals = collections.defaultdict(list)
     for c, column in zip(contenders, table.T, strict=True):

@@ -225,14 +225,7 @@ def uneven(
 
 def grown(rows: int) -> Workload:
     """The same batches, spread over a table of any size. Keras' step would take seconds."""
-
-    def workload(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
-        ours = next(train(rng, False, rows, keys=100_000))
-        for _ in range(rows // 50_000):  # A larger table takes longer to get its huge pages.
-            ours.results()
-        yield ours
-
-    return workload
+    return lambda rng, outside: train(rng, False, rows, keys=100_000)
 
 
 def sized(dim: int, length: int, ids: int = 2**16) -> Workload:

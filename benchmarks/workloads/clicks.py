@@ -100,7 +100,9 @@ def in_pytorch(ids: np.ndarray, labels: np.ndarray) -> Contender:
     optimizer = torch.optim.Adagrad(
         dense.parameters(), RATE, initial_accumulator_value=0.1, fused=True
     )
-    batches = [(torch.tensor(x.T.ravel()), torch.tensor(y)) for x, y in zip(ids, labels, strict=True)]
+    batches = [
+        (torch.tensor(x.T.ravel()), torch.tensor(y)) for x, y in zip(ids, labels, strict=True)
+    ]
     splits = torch.arange(ids[0].size + 1)
 
     def epoch() -> Any:

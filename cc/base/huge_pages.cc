@@ -1,15 +1,18 @@
 #include "cc/base/huge_pages.h"
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 namespace tf_ops {
 namespace {
@@ -29,36 +32,62 @@ bool Enabled() {
   return enabled;
 }
 
-// The whole huge pages within a block.
+// The addresses of the whole huge pages within a block.
 struct Pages {
   Pages(const void* data, size_t bytes) {
     const uintptr_t address = reinterpret_cast<uintptr_t>(data);
-    first = (address + kHugePage - 1) / kHugePage;
-    count = std::max((address + bytes) / kHugePage, first) - first;
-  }
-  void Advise(size_t begin, size_t end, int advice) const {
-    if (begin >= end) return;
-    madvise(reinterpret_cast<void*>((first + begin) * kHugePage), (end - begin) * kHugePage,
-            advice);
+    begin = (address + kHugePage - 1) / kHugePage * kHugePage;
+    end = std::max((address + bytes) / kHugePage * kHugePage, begin);
   }
 
-  uintptr_t first;
-  size_t count;
+  uintptr_t begin, end;
 };
 
-// Adds `pages` to the count of pages read from a table, and returns the previous count. Nothing
-// reports that a table was freed, so the counts are reset now and then. That only repeats some
-// advice, which is cheap.
-size_t CountRead(const Pages& table, size_t pages) {
-  constexpr size_t kMostTables = 4096, kPassesRemembered = 1024;
+void Advise(uintptr_t begin, uintptr_t end, int advice) {
+  madvise(reinterpret_cast<void*>(begin), end - begin, advice);
+}
+
+// Tells who holds the memory at an address, from /proc/self/pagemap.
+class PageMap {
+ public:
+  enum State { kUntouched, kPrivate, kMaybeShared };
+
+  PageMap() = default;
+  PageMap(const PageMap&) = delete;
+  ~PageMap() {
+    if (file_ >= 0) close(file_);
+  }
+
+  // The state of the huge page's worth of memory that starts at `address`.
+  State At(uintptr_t address) const {
+    // The file has a word for each small page, with these bits.
+    constexpr uint64_t kPresent = 1ull << 63, kSwapped = 1ull << 62, kOfFile = 1ull << 61,
+                       kMappedOnce = 1ull << 56;
+    std::array<uint64_t, kHugePage / 4096> words{};  // No system has smaller pages.
+    const ssize_t size = kHugePage / small_page_ * sizeof(uint64_t);
+    if (pread(file_, words.data(), size, address / small_page_ * sizeof(uint64_t)) != size) {
+      return kMaybeShared;
+    }
+    State state = kUntouched;
+    for (const uint64_t word : words) {
+      if ((word & (kPresent | kSwapped)) == 0) continue;
+      if ((word & (kSwapped | kOfFile | kMappedOnce)) != kMappedOnce) return kMaybeShared;
+      state = kPrivate;
+    }
+    return state;
+  }
+
+ private:
+  const int file_ = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  const size_t small_page_ = sysconf(_SC_PAGESIZE);
+};
+
+// A fork waits for the holder of this lock, so memory that was found private stays so.
+std::unique_lock<std::mutex> HoldOffForks() {
   static std::mutex mutex;
-  static auto& read = *new std::unordered_map<uintptr_t, size_t>;
-  std::lock_guard lock(mutex);
-  if (read.size() > kMostTables) read.clear();
-  size_t& total = read[table.first ^ table.count << 40];
-  if (total > kPassesRemembered * table.count) total = 0;
-  total += pages;
-  return total - pages;
+  constexpr auto unlock = [] { mutex.unlock(); };
+  [[maybe_unused]] static const int once = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+  return std::unique_lock(mutex);
 }
 
 }  // namespace
@@ -66,16 +95,29 @@ size_t CountRead(const Pages& table, size_t pages) {
 void AdviseFreshBlock(void* data, size_t bytes) {
   if (bytes < kAlwaysFresh || !Enabled()) return;
   const Pages pages(data, bytes);
-  pages.Advise(0, pages.count, kUseHugePages);
+  Advise(pages.begin, pages.end, kUseHugePages);
 }
 
-void AdviseTable(const void* data, size_t bytes, double bytes_read) {
-  if (bytes < 2 * kHugePage || bytes_read < kHugePage || !Enabled()) return;
+void UseHugePages(const void* data, size_t bytes) {
+  if (bytes < kLeastHugeTable || !Enabled()) return;
   const Pages pages(data, bytes);
-  const size_t share = std::min<double>(bytes_read / kHugePage, pages.count);
-  const size_t done = CountRead(pages, share);
-  if (done == 0) pages.Advise(0, pages.count, kUseHugePages);
-  pages.Advise(done, std::min(done + share, pages.count), kCollapseNow);
+  const auto lock = HoldOffForks();
+  const PageMap map;
+  for (uintptr_t begin = pages.begin, end; begin < pages.end; begin = end) {
+    const PageMap::State state = map.At(begin);
+    end = begin + kHugePage;
+    while (end < pages.end && map.At(end) == state) end += kHugePage;
+    // The advice outlasts a later fork. That is safe: the background thread passes over memory of
+    // which most is shared, while the collapse below makes no such exception.
+    if (state != PageMap::kMaybeShared) Advise(begin, end, kUseHugePages);
+    if (state == PageMap::kPrivate) Advise(begin, end, kCollapseNow);
+  }
 }
 
 }  // namespace tf_ops
+
+// Python calls this through ctypes, for the tables that it makes.
+extern "C" __attribute__((visibility("default"))) void TfOpsUseHugePages(const void* data,
+                                                                         size_t bytes) {
+  tf_ops::UseHugePages(data, bytes);
+}

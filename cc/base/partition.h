@@ -29,18 +29,20 @@ Buffer<int64_t> Partition(const Workers& workers, int64_t size, int64_t buckets,
     }
   });
 
+  // Each count becomes the number of its bucket's items in earlier chunks. These loops run along
+  // memory, so they are vectorized.
   Buffer<int64_t> splits(buckets + 1);
-  int64_t place = 0;
-  for (int64_t bucket = 0; bucket < buckets; ++bucket) {
-    splits[bucket] = place;
-    for (int64_t chunk = 0; chunk < chunks.count; ++chunk) {
-      place += std::exchange(histograms[chunk * buckets + bucket], place);
-    }
+  int64_t* totals = &splits[1];
+  std::fill_n(totals, buckets, 0);
+  for (int64_t chunk = 0; chunk < chunks.count; ++chunk) {
+    int64_t* __restrict counts = &histograms[chunk * buckets];
+    for (int64_t b = 0; b < buckets; ++b) counts[b] = std::exchange(totals[b], totals[b] + counts[b]);
   }
-  splits[buckets] = place;
+  LengthsToSplits(splits);
 
   workers.Run(chunks.count, [&](int64_t chunk) {
     int64_t* __restrict places = &histograms[chunk * buckets];
+    for (int64_t b = 0; b < buckets; ++b) places[b] += splits[b];
     const BucketOf bucket = bucket_of;
     const Move move_to = move;
     for (int64_t i = chunks.begin(chunk), end = chunks.end(chunk); i < end; ++i) {

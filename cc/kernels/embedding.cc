@@ -32,7 +32,6 @@ class TableKernel : public BagKernel {
       TF_OPS_TRY(lookup.bits == 0
                      ? ViewTable(params[i], lookup.dtype, &tables[i])
                      : ViewQuantized(params[i], lookup.dtype, lookup.bits, lookup.dim, &tables[i]));
-      params.WillRead(i, 1.0 * bags[i].ids.size() * tables[i].row_bytes());
     }
     return RunOn(call, tables, bags);
   }
@@ -54,6 +53,49 @@ class EmbeddingBag final : public TableKernel {
       return PoolBags(tables[i], bags[i], outs[i]->data(), workers);
     });
   }
+};
+
+class ConcatenatedBags final : public TableKernel {
+ public:
+  explicit ConcatenatedBags(OpKernelConstruction* c)
+      : TableKernel(c), widths_(Attribute<std::vector<int64_t>>(c, "widths")) {}
+
+  Status RunOn(const Call& call, const std::vector<Table>& tables,
+               const std::vector<Bags>& bags) const override {
+    Shape widths;
+    int64_t total = 0;
+    for (int i = 0; i < count(); ++i) {
+      TF_OPS_TRY(CheckFitsBeside(bags[i], bags[0]));
+      if (lookups_[i].dtype != output_type(0)) {
+        return InvalidArgument("dtypes must all be ", DataTypeString(output_type(0)), ", but has ",
+                               DataTypeString(lookups_[i].dtype));
+      }
+      widths.push_back(tables[i].dim);
+      if (__builtin_add_overflow(total, tables[i].dim, &total)) {
+        return InvalidArgument("the tables have more columns than int64 can count");
+      }
+    }
+    if (widths != widths_) {
+      return InvalidArgument("widths must be those of the tables, ", ToString(widths), ", but is ",
+                             ToString(widths_));
+    }
+    Tensor* out = nullptr;
+    TF_OPS_TRY(call.Allocate(0, PooledShape(bags[0], total), &out));
+    return PoolSideBySide(tables, bags, out->data(), call.workers());
+  }
+
+ private:
+  static Status CheckFitsBeside(const Bags& bags, const Bags& first) {
+    if (bags.rows.outer().size() != 1) {
+      return InvalidArgument(bags.name, " must have rank 2, but has rank ",
+                             bags.rows.outer().size() + 1);
+    }
+    if (bags.rows.count() == first.rows.count()) return {};
+    return InvalidArgument(bags.name, " has ", bags.rows.count(), " examples, but ", first.name,
+                           " has ", first.rows.count());
+  }
+
+  const Shape widths_;
 };
 
 class EmbeddingBagDots final : public TableKernel {
@@ -86,6 +128,7 @@ class EmbeddingBagWinners final : public TableKernel {
 TF_OPS_REGISTER_KERNEL("TfOpsEmbeddingBag", EmbeddingBag);
 TF_OPS_REGISTER_KERNEL("TfOpsResourceEmbeddingBag", EmbeddingBag);
 TF_OPS_REGISTER_KERNEL("TfOpsGroupedEmbeddingBag", EmbeddingBag);
+TF_OPS_REGISTER_KERNEL("TfOpsGroupedEmbeddingBagConcat", ConcatenatedBags);
 TF_OPS_REGISTER_KERNEL("TfOpsEmbeddingBagDots", EmbeddingBagDots);
 TF_OPS_REGISTER_KERNEL("TfOpsResourceEmbeddingBagDots", EmbeddingBagDots);
 TF_OPS_REGISTER_KERNEL("TfOpsEmbeddingBagWinners", EmbeddingBagWinners);

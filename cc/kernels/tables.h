@@ -27,6 +27,11 @@ inline Status CheckBits(int bits) {
   return bits == 8 || bits == 4 ? Status() : InvalidArgument("bits = ", bits, " is not 8 or 4");
 }
 
+// The number of values in one row, or 0 if there is no row.
+inline int64_t RowSize(const Tensor& array) {
+  return array.dim_size(0) == 0 ? 0 : array.NumElements() / array.dim_size(0);
+}
+
 // `dtype` is a float type.
 inline Status ViewTable(const Tensor& params, DataType dtype, Table* table) {
   TF_OPS_TRY(CheckTableType(params, dtype));

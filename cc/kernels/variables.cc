@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
 
 #include "cc/base/huge_pages.h"
 #include "cc/kernels/tensor_memory.h"
@@ -9,10 +12,61 @@
 #include "tensorflow/core/framework/resource_var.h"
 
 namespace tf_ops {
+namespace {
+
+// Decides at which use a variable's memory moves to huge pages. TensorFlow gives a variable other
+// memory whenever it is assigned or restored.
+class MemoryHistory {
+ public:
+  // Returns true once for each memory, normally at its first use. A variable that is assigned at
+  // every step would pay for a move each time, so its memory must first prove to last.
+  bool IsDueAfterUseOf(const void* data) {
+    if (data != data_) {
+      brief_in_a_row_ = data_ != nullptr && uses_ < kLastingUses ? brief_in_a_row_ + 1 : 0;
+      data_ = data;
+      uses_ = 0;
+    }
+    return ++uses_ == (brief_in_a_row_ <= kBriefForgiven ? 1 : kLastingUses);
+  }
+
+ private:
+  static constexpr int64_t kLastingUses = 64, kBriefForgiven = 2;
+
+  const void* data_ = nullptr;
+  int64_t uses_ = 0, brief_in_a_row_ = 0;
+};
+
+// Moves a locked variable to huge pages, if that is due.
+void NoteUse(tensorflow::Var* variable) {
+  using Watch = tensorflow::core::WeakPtr<tensorflow::Var>;
+  struct Known {
+    std::unique_ptr<Watch> watch;  // It erases this entry when the variable is destroyed.
+    MemoryHistory history;
+  };
+  static std::mutex mutex;
+  static auto& variables = *new std::unordered_map<tensorflow::Var*, Known>;
+
+  const Tensor& value = *variable->tensor();
+  if (!tensorflow::DataTypeCanUseMemcpy(value.dtype())) return;
+  if (value.TotalBytes() < kLeastHugeTable) return;
+  std::unique_lock lock(mutex);
+  Known& known = variables[variable];
+  if (known.watch == nullptr) {
+    known.watch = std::make_unique<Watch>(variable, [variable] {
+      std::lock_guard lock(mutex);
+      variables.erase(variable);
+    });
+  }
+  const bool is_due = known.history.IsDueAfterUseOf(value.data());
+  lock.unlock();
+  if (is_due) UseHugePages(value.data(), value.TotalBytes());
+}
+
+}  // namespace
 
 Variables::~Variables() {
   for (tensorflow::Var* variable : locked_) {
-    access_ == kRead ? variable->mu()->unlock_shared() : variable->mu()->unlock();
+    access_ == kWrite ? variable->mu()->unlock() : variable->mu()->unlock_shared();
   }
   for (const Entry& entry : entries_) {
     if (entry.variable != nullptr) entry.variable->Unref();
@@ -43,7 +97,7 @@ Status Variables::Lock() {
   distinct.erase(repeats, distinct.end());
   locked_ = std::move(distinct);
   for (tensorflow::Var* variable : locked_) {
-    access_ == kRead ? variable->mu()->lock_shared() : variable->mu()->lock();
+    access_ == kWrite ? variable->mu()->lock() : variable->mu()->lock_shared();
   }
 
   for (const Entry& entry : entries_) {
@@ -60,19 +114,14 @@ Status Variables::Lock() {
       } else {
         TF_OPS_TRY(
             FromTensorFlow(call_.context()->allocate_temp(value.dtype(), value.shape(), &own)));
-        AdviseFreshBlock(own.data(), own.TotalBytes());
       }
+      UseHugePages(own.data(), own.TotalBytes());
       std::memcpy(own.data(), value.data(), value.TotalBytes());
       value = std::move(own);
     }
+    if (access_ != kScan) NoteUse(entry.variable);
   }
   return {};
-}
-
-void Variables::WillRead(int i, double bytes) const {
-  // Only variables move to huge pages, because a plain tensor may be freed right after this call.
-  if (entries_[i].variable != nullptr)
-    AdviseTable((*this)[i].data(), (*this)[i].TotalBytes(), bytes);
 }
 
 }  // namespace tf_ops

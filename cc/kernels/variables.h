@@ -16,22 +16,22 @@ namespace tf_ops {
 // to the tensor spares a concurrent writer a copy.
 class Variables {
  public:
-  enum Access { kRead, kWrite };
+  // kRead and kWrite are for rows at random. kScan reads in order, and needs no huge pages.
+  enum Access { kRead, kWrite, kScan };
 
   Variables(const Call& call, Access access) : call_(call), access_(access) {}
   Variables(const Variables&) = delete;
   ~Variables();
 
-  // Adds a variable by its handle. With kRead, a plain tensor is accepted too. Call this before
-  // Lock.
+  // Adds a variable by its handle. Except with kWrite, a plain tensor is accepted too. Call this
+  // before Lock.
   Status Add(std::string_view name, const Tensor& input);
   // Locks all the variables. With kWrite, it then copies any tensor that a reader still holds.
+  // Large variables move to huge pages at their first use.
   Status Lock();
 
   // Returns the value of the ith input that was added.
   const Tensor& operator[](int i) const { return *entries_[i].value; }
-  // Announces random reads of about `bytes` from the ith input, which may move it to huge pages.
-  void WillRead(int i, double bytes) const;
 
  private:
   struct Entry {

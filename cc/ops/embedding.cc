@@ -49,6 +49,29 @@ absl::Status GroupedPooledShapes(InferenceContext* c) {
   return absl::OkStatus();
 }
 
+// The output is [bags, sum of widths]. The kernel compares the lookups' numbers of bags.
+absl::Status ConcatenatedShape(InferenceContext* c) {
+  std::vector<bool> is_ragged;
+  std::vector<int64_t> widths;
+  TF_RETURN_IF_ERROR(c->GetAttr("is_ragged", &is_ragged));
+  TF_RETURN_IF_ERROR(c->GetAttr("widths", &widths));
+  int64_t total = 0;
+  for (const int64_t width : widths) {
+    if (width < 0 || __builtin_add_overflow(total, width, &total)) {
+      return absl::InvalidArgumentError("widths must not be negative, nor add up past int64");
+    }
+  }
+  DimensionHandle bags = c->UnknownDim();
+  for (const ShapeHandle splits : InputShapes(c, "row_splits")) {
+    if (!c->ValueKnown(bags)) TF_RETURN_IF_ERROR(RowsOfSplits(c, splits, &bags));
+  }
+  const std::vector<ShapeHandle> ids = InputShapes(c, "ids");
+  for (size_t i = 0; i < std::min(ids.size(), is_ragged.size()) && !c->ValueKnown(bags); ++i) {
+    if (!is_ragged[i] && c->Rank(ids[i]) == 2) bags = c->Dim(ids[i], 0);
+  }
+  return SetCountableOutput(c, 0, c->Matrix(bags, total));
+}
+
 // For each gradient of pooled rows, there is a vector of ids and a matrix with a row for each id.
 // All the vectors come before the matrices.
 absl::Status SparseGradientShapes(InferenceContext* c) {
@@ -322,6 +345,54 @@ names: For each lookup, what error messages call its ids.
 values_names: For each lookup, the `values_name` of TfOpsEmbeddingBag.
 bits: For each lookup, 8 or 4 if its table is quantized, else 0.
 dims: For each lookup, the width of the pooled rows if its table is quantized, else 0.
+)doc");
+
+REGISTER_OP("TfOpsGroupedEmbeddingBagConcat")
+    .Input("params: Tparams")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Output("pooled: dtype")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtypes: list({half, bfloat16, float, double})")
+    .Attr("Tids: list({int32, int64})")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("is_ragged: list(bool)")
+    .Attr("is_weighted: list(bool)")
+    .Attr("is_padded: list(bool)")
+    .Attr("padding_ids: list(int)")
+    .Attr("combiners: list(string)")
+    .Attr("names: list(string)")
+    .Attr("values_names: list(string)")
+    .Attr("Tparams: list({resource, half, bfloat16, float, double, uint8})")
+    .Attr("bits: list(int)")
+    .Attr("dims: list(int)")
+    .Attr("dtype: {half, bfloat16, float, double}")
+    .Attr("widths: list(int)")
+    .SetIsStateful()  // TensorFlow infers this only for an input that is always one handle.
+    .SetShapeFn(ConcatenatedShape)
+    .Doc(R"doc(
+Computes TfOpsGroupedEmbeddingBag, and writes the results side by side in one matrix.
+
+All lookups must have the same number of bags.
+
+params: For each lookup, its table or the handle of its table. A quantized table is uint8.
+ids: For each lookup, [bags, length], or the flat values of ragged bags.
+row_splits: One vector for each ragged lookup.
+weights: One tensor for each weighted lookup, shaped like its ids.
+pooled: [bags, sum of widths].
+dtypes: For each lookup, the type of its pooled rows, which must be `dtype`.
+is_ragged: For each lookup, whether it has row splits.
+is_weighted: For each lookup, whether it has weights.
+is_padded: For each lookup, whether it skips its padding id.
+padding_ids: For each lookup, its padding id.
+combiners: For each lookup, "sum", "mean", "sqrtn" or "max".
+names: For each lookup, what error messages call its ids.
+values_names: For each lookup, the `values_name` of TfOpsEmbeddingBag.
+bits: For each lookup, 8 or 4 if its table is quantized, else 0.
+dims: For each lookup, the width of the pooled rows if its table is quantized, else 0.
+dtype: The type of the result.
+widths: For each lookup, the width of its pooled rows.
 )doc");
 
 REGISTER_OP("TfOpsGroupedEmbeddingBagGrad")

@@ -100,4 +100,65 @@ rule: The optimizer's formula.
 seed: Seeds the random rounding of half and bfloat16 variables.
 )doc");
 
+REGISTER_OP("TfOpsUpdateTables")
+    .Input("params: num_tables * resource")
+    .Input("slots: num_slots * resource")
+    .Input("gradient: dtypes")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Input("settings: double")
+    .Input("learning_rate: Trate")
+    .Input("weight_decays: double")
+    .Input("steps_before: Tstep")
+    .Attr("rule: {'sgd', 'momentum', 'nesterov', 'adagrad', 'rowwise', 'adam', 'amsgrad', 'ftrl'}")
+    .Attr("seeds: list(int)")
+    .Attr("tables: list(int)")
+    .Attr("columns: list(int)")
+    .Attr("is_ragged: list(bool)")
+    .Attr("is_weighted: list(bool)")
+    .Attr("is_padded: list(bool)")
+    .Attr("padding_ids: list(int)")
+    .Attr("combiners: list(string)")
+    .Attr("names: list(string)")
+    .Attr("values_names: list(string)")
+    .Attr("num_tables: int >= 1")
+    .Attr("num_slots: int >= 0")
+    .Attr("dtypes: list({half, bfloat16, float, double})")
+    .Attr("Tids: list({int32, int64})")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("Trate: {float, double}")
+    .Attr("Tstep: {int32, int64}")
+    .SetShapeFn(tensorflow::shape_inference::NoOutputs)
+    .Doc(R"doc(
+Takes the gradients of lookups back to their tables, and applies one step of an optimizer.
+
+It computes TfOpsGroupedEmbeddingBagGrad, TfOpsSumRows and TfOpsUpdateRows, but sums each row once
+and applies it at once. A bad id is an error, and no variable has changed then.
+
+params: The handles of distinct variables.
+slots: The handles of the rule's slots, table after table.
+gradient: For each lookup, the gradient of its pooled rows, in its table's type. See `columns`.
+ids: For each lookup, dense ids or the flat values of ragged ones.
+row_splits: One vector for each ragged lookup.
+weights: One tensor for each weighted lookup, shaped like its ids.
+settings: A vector of the rule's constants.
+learning_rate: A scalar.
+weight_decays: For each table, what its updated rows first shrink by, over the learning rate.
+steps_before: A scalar, the number of steps that the optimizer has already taken.
+rule: The optimizer's formula.
+seeds: For each table, the seed of its random rounding.
+tables: For each lookup, the index of its table. It starts at 0, and rises by 0 or 1.
+columns: For each lookup, where its gradient starts in the last axis. With -1, its ids are a vector,
+  and its gradient has a row of the table for each, as in TfOpsSumRows.
+is_ragged: For each lookup, whether it has row splits.
+is_weighted: For each lookup, whether it has weights.
+is_padded: For each lookup, whether it skips its padding id.
+padding_ids: For each lookup, its padding id.
+combiners: For each lookup, "sum", "mean" or "sqrtn".
+names: For each lookup, what error messages call its ids.
+values_names: For each lookup, the `values_name` of TfOpsEmbeddingBag.
+)doc");
+
 }  // namespace tf_ops

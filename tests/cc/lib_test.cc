@@ -113,15 +113,16 @@ void TheTightestControlGroupBoundsMemory() {
 }
 
 void TransposeSortsIdsOfAnyWidth() {
-  for (int bits : {1, 11, 12, 33, 62}) {
+  for (int bits : {1, 11, 12, 32, 33, 62}) {
     std::vector<int64_t> ids(200'000);
     for (int64_t& id : ids) id = static_cast<int64_t>(random_bits() >> (64 - bits)) - 1;
     embedding::Bags bags;
     bags.ids = Integers(ids.data(), ids.size());
     bags.padding_id = -1;
+    bags.combiner = embedding::Combiner::kMax;  // This keeps the positions.
     EXPECT(Rows::Dense("ids", {50'000}, 4, &bags.rows).ok());
     embedding::Transpose transpose;
-    EXPECT(TransposeBags(bags, (int64_t{1} << bits) - 1, &transpose, TestWorkers(7)).ok());
+    EXPECT(TransposeBags({bags}, (int64_t{1} << bits) - 1, &transpose, TestWorkers(7)).ok());
 
     std::vector<std::pair<int64_t, int64_t>> expected, uses;
     for (size_t i = 0; i < ids.size(); ++i) {

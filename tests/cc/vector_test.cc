@@ -132,8 +132,11 @@ void AdagradUpdatesOneRow() {
     std::vector<float> table = before, squares(3 * dim, 1);
     const int32_t id = 1;
     const double epsilon = 0.5, rate = 0.25;
-    UpdateRows({table.data(), FloatType::kFloat32, 3, dim, {squares.data()}, dim}, Integers(&id, 1),
-               g.data(), {Rule::kAdagrad, &epsilon, rate, 0, 0, 0}, workers);
+    PooledGradient slices{Bags(), g.data(), FloatType::kFloat32, dim};
+    TableGradient gradient;
+    EXPECT(BagsOfOne("ids", Integers(&id, 1), &slices.bags).ok());
+    EXPECT(CollectGradient({slices}, 3, dim, &gradient, workers).ok());
+    UpdateRows({table.data(), FloatType::kFloat32, 3, dim, {squares.data()}, dim}, gradient, {Rule::kAdagrad, &epsilon, rate, 0, 0, 0}, workers);
     for (int64_t k = 0; k < 3 * dim; ++k) {
       const double x = k / dim == id ? g[k % dim] : 0;
       EXPECT(squares[k] == 1 + x * x);

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_ops._embedding._terms import Term, with_terms
 from tf_ops._runtime import _internals
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import _arguments
@@ -56,7 +57,7 @@ class Bags(NamedTuple):
     def transposed(self, gradient: tf.Tensor, shape: tf.Tensor, *winners: Any) -> tf.IndexedSlices:
         inputs = gradient, self.weights, winners, shape
         rows, values = self._run("embedding_bag_grad", *inputs, combiner=self.combiner)
-        return tf.IndexedSlices(values, rows, shape)
+        return with_terms(tf.IndexedSlices(values, rows, shape), [Term(self, gradient)])
 
     def renumbered(self, flat_ids: tf.Tensor) -> "Bags":
         """The same bags, and the same padding, with other ids."""

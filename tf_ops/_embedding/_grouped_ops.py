@@ -1,11 +1,13 @@
 """The op on many tables, which also serves the quantized ones, and its gradients."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_ops._embedding._embedding_ops import Bags, bags_of, table_shape
+from tf_ops._embedding._terms import Term, with_terms
 from tf_ops._runtime import _internals, _library
 from tf_ops._runtime._library import ops
 
@@ -32,7 +34,8 @@ def in_groups(keys: list[Any], items: list[Any], run: Callable[..., list[Any]]) 
     return [next(results[key]) for key in keys]
 
 
-def _shared_arguments(all_bags: list[Bags]) -> dict[str, Any]:
+def bag_arguments(all_bags: list[Bags]) -> dict[str, Any]:
+    """The inputs and attributes that every op on many lookups has."""
     return {
         "ids": [x.ids for x in all_bags],
         "row_splits": [splits for x in all_bags for splits in x.splits],
@@ -57,10 +60,10 @@ def pool_group(lookups: list[Lookup], name: str | None = None) -> list[tf.Tensor
         with _library.stock_ops():
             return _pool(group, name)
 
-    return in_groups([_other_device(matrix.source) for matrix, _ in lookups], lookups, pool_there)
+    return in_groups([other_device(matrix.source) for matrix, _ in lookups], lookups, pool_there)
 
 
-def _other_device(source: tf.Tensor) -> str | None:
+def other_device(source: tf.Tensor) -> str | None:
     """The device of a table that is not in this machine's host memory."""
     is_remote = source.dtype == tf.resource and "/job:localhost" not in source.device
     return source.device if is_remote or _library.is_off_host(source) else None
@@ -71,15 +74,31 @@ def _pool(lookups: list[Lookup], name: str | None) -> list[tf.Tensor]:
     # The op on one table is quicker to call, but it reads only floats and calls its ids "ids".
     if len(lookups) == 1 and not matrix.bits and bags.name == "ids":
         return [bags.pool(matrix.source, name)]
+    return ops.tf_ops_grouped_embedding_bag(name=name, **_lookup_arguments(lookups))
+
+
+def _lookup_arguments(lookups: list[Lookup]) -> dict[str, Any]:
     matrices, all_bags = map(list, zip(*lookups, strict=True))
-    return ops.tf_ops_grouped_embedding_bag(
-        [x.source for x in matrices],
-        dtypes=[x.dtype for x in all_bags],
-        bits=[x.bits for x in matrices],
-        dims=[x.dim for x in matrices],
-        name=name,
-        **_shared_arguments(all_bags),
-    )
+    return {
+        "params": [x.source for x in matrices],
+        "dtypes": [x.dtype for x in all_bags],
+        "bits": [x.bits for x in matrices],
+        "dims": [x.dim for x in matrices],
+        **bag_arguments(all_bags),
+    }
+
+
+def can_pool_side_by_side(lookups: list[Lookup]) -> bool:
+    """Whether the tables are of one type, and all in this machine's host memory."""
+    kinds = {(bags.dtype, other_device(matrix.source)) for matrix, bags in lookups}
+    return kinds == {(lookups[0][1].dtype, None)}
+
+
+def pool_side_by_side(lookups: list[Lookup], widths: list[int]) -> tf.Tensor:
+    """Pools into one matrix `[bags, sum(widths)]`."""
+    arguments = _lookup_arguments(lookups)
+    dtype = arguments["dtypes"][0]
+    return ops.tf_ops_grouped_embedding_bag_concat(dtype=dtype, widths=widths, **arguments)
 
 
 def table_gradients(lookups: list[Lookup], gradients: list[tf.Tensor]) -> list[tf.IndexedSlices]:
@@ -88,7 +107,7 @@ def table_gradients(lookups: list[Lookup], gradients: list[tf.Tensor]) -> list[t
         gradients,
         winners=[x for matrix, bags in lookups for x in bags.winners(matrix.source)],
         params_shape=shapes,
-        **_shared_arguments([bags for _, bags in lookups]),
+        **bag_arguments([bags for _, bags in lookups]),
     )
     return list(map(tf.IndexedSlices, values, rows, shapes))
 
@@ -114,8 +133,10 @@ def _weights_gradient(matrix: Matrix, bags: Bags, gradient: tf.Tensor) -> tf.Ten
     return bags.weights_gradient(table, gradient)
 
 
-@tf.RegisterGradient("TfOpsGroupedEmbeddingBag")
-def _pool_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:
+def _pool_gradients(
+    op: tf.Operation, cotangents: Sequence[Any], places: Sequence[tuple[tf.Tensor, int]] = ()
+) -> list[Any]:
+    """`places` may give, for each cotangent, a wider matrix that holds it and its column there."""
     result: list[Any] = [None] * len(op.inputs)
     trained: dict[int, tuple[Lookup, tf.Tensor]] = {}
     matrices = list(map(Matrix, op.inputs, op.get_attr("bits"), op.get_attr("dims")))
@@ -131,13 +152,31 @@ def _pool_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:
         return result
 
     # A table that is several inputs gets its whole gradient at the first of them.
-    by_table: dict[int, tuple[int, list[tf.IndexedSlices]]] = {}
+    by_table: dict[int, dict[int, tf.IndexedSlices]] = {}
     lookups, gradients = map(list, zip(*trained.values(), strict=True))
     for i, part in zip(trained, table_gradients(lookups, gradients), strict=True):
-        by_table.setdefault(id(op.inputs[i]), (i, []))[1].append(part)
-    for i, parts in by_table.values():
-        result[i] = merged(parts)
+        by_table.setdefault(id(matrices[i].source), {})[i] = part
+
+    def term(i: int) -> Term:
+        (_, bags), gradient = trained[i]
+        return Term(bags, *places[i]) if places else Term(bags, gradient)
+
+    for parts in by_table.values():
+        result[min(parts)] = with_terms(merged(list(parts.values())), list(map(term, parts)))
     return result
 
 
+@tf.RegisterGradient("TfOpsGroupedEmbeddingBag")
+def _grouped_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:
+    return _pool_gradients(op, cotangents)
+
+
+@tf.RegisterGradient("TfOpsGroupedEmbeddingBagConcat")
+def _side_by_side_gradients(op: tf.Operation, cotangent: Any) -> list[Any]:
+    whole, widths = tf.convert_to_tensor(cotangent), list(op.get_attr("widths"))
+    places = [(whole, column) for column in itertools.accumulate(widths[:-1], initial=0)]
+    return _pool_gradients(op, tf.split(whole, widths, axis=1), places)
+
+
 _internals.register_read_only_op("TfOpsGroupedEmbeddingBag")
+_internals.register_read_only_op("TfOpsGroupedEmbeddingBagConcat")

@@ -5,7 +5,12 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_ops._embedding._embedding_ops import Bags
-from tf_ops._embedding._grouped_ops import in_groups
+from tf_ops._embedding._grouped_ops import (
+    Lookup,
+    can_pool_side_by_side,
+    in_groups,
+    pool_side_by_side,
+)
 from tf_ops._embedding._tables import Table
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments, _inputs
@@ -29,9 +34,7 @@ class Request(NamedTuple):
 def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
     """The pooled rows for each request, in the layout of its ids."""
     checked = list(map(_check, requests))
-    asked = [(x.table, bags) for x, (bags, _) in zip(requests, checked, strict=True)]
-    lookups = in_groups([x.table.find_rows for x in requests], asked, lambda f, own: f(own))
-    pooled = in_groups([x.table.pool for x in requests], lookups, lambda f, own: f(own, name))
+    pooled = _pooled(requests, _lookups(requests, checked), name)
     results = []
     for request, (bags, ids), rows in zip(requests, checked, pooled, strict=True):
         rows = _arguments.cast(rows, request.result_type)
@@ -39,6 +42,30 @@ def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
         if request.combiner is None and (mask := _mask(bags, ids)) is not None:
             _internals.set_keras_mask(results[-1], mask)
     return results
+
+
+def pool_concatenated(requests: list[Request], widths: list[int]) -> tf.Tensor:
+    """One matrix of the pooled rows, which have these widths. The requests share a result type."""
+    checked = list(map(_check, requests))
+    for bags, ids in checked:
+        _arguments.check_rank(bags.name, ids, 2)
+    lookups, dtype = _lookups(requests, checked), requests[0].result_type
+    if all(x.table.pool is Table.pool for x in requests) and can_pool_side_by_side(lookups):
+        rows = _arguments.cast(pool_side_by_side(lookups, widths), dtype)
+    else:
+        rows = tf.concat([_arguments.cast(x, dtype) for x in _pooled(requests, lookups)], 1)
+    return _arranged(rows, *checked[0])
+
+
+def _lookups(requests: list[Request], checked: list[tuple[Bags, TensorLike]]) -> list[Lookup]:
+    asked = [(x.table, bags) for x, (bags, _) in zip(requests, checked, strict=True)]
+    return in_groups([x.table.find_rows for x in requests], asked, lambda f, own: f(own))
+
+
+def _pooled(
+    requests: list[Request], lookups: list[Lookup], name: str | None = None
+) -> list[tf.Tensor]:
+    return in_groups([x.table.pool for x in requests], lookups, lambda f, own: f(own, name))
 
 
 def _arranged(rows: tf.Tensor, bags: Bags, ids: TensorLike) -> TensorLike:

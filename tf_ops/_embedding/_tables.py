@@ -38,11 +38,16 @@ class Update(NamedTuple):
     seed: int  # For the random rounding of half types.
 
 
-def _doubles(value: Any) -> tf.Tensor:
+def doubles(value: Any) -> tf.Tensor:
     if isinstance(value, list | tuple):
-        items = [_doubles(x) if tf.is_tensor(x) else x for x in value]
+        items = [doubles(x) if tf.is_tensor(x) else x for x in value]
         return tf.convert_to_tensor(items, tf.float64)
     return tf.cast(value, tf.float64) if tf.is_tensor(value) else tf.constant(value, tf.float64)
+
+
+def rate_tensor(learning_rate: Any) -> tf.Tensor:
+    rate = tf.convert_to_tensor(learning_rate, dtype_hint=tf.float64)
+    return _arguments.cast(rate, _arguments.wide_type(rate.dtype))
 
 
 class Table(Protocol):
@@ -51,7 +56,8 @@ class Table(Protocol):
     The three operations are static and take lists, because one op on many tables is much faster
     than an op on each. A lookup hands all tables that have the same function to one call of it.
     So whole, quantized and sharded tables, which all inherit `pool`, are pooled by one op. Keras
-    steps one variable at a time, so `update` gets lists of one.
+    steps one variable at a time, so `update` gets lists of one. Where they can, the optimizers
+    replace the calls of the inherited `update` with one op for all tables.
 
     Attributes:
         variables: What holds the rows, in their order. A function may have been given a tensor.
@@ -81,16 +87,15 @@ class Table(Protocol):
     def update(updates: list[Update]) -> None:
         """Takes an optimizer's step on some rows of `variables`, and on the same rows of slots."""
         for variable, gradient, rule, rate, decay, steps_before, seed in updates:
-            rate = tf.convert_to_tensor(rate, dtype_hint=tf.float64)
             with tf.device(variable.device):
                 ops.on(variable).tf_ops_update_rows(
                     variable.handle,
                     [_internals.stored_value(slot).handle for slot in rule.slots],
                     gradient.indices,
                     gradient.values,
-                    _doubles(rule.settings),
-                    _arguments.cast(rate, _arguments.wide_type(rate.dtype)),
-                    _doubles(decay),
+                    doubles(rule.settings),
+                    rate_tensor(rate),
+                    doubles(decay),
                     tf.convert_to_tensor(steps_before),
                     rule=rule.name,
                     seed=seed,

@@ -47,6 +47,7 @@ def _register(*twins: Callable[..., Any]) -> None:
 _register(_layout.match_layout, _layout.row_splits_to_sparse, _layout.sparse_to_row_splits)
 _register(_bags.embedding_bag, _bags.embedding_bag_grad, _tables.quantize_table)
 _register(_bags.grouped_embedding_bag, _bags.grouped_embedding_bag_grad)
+_register(_bags.grouped_embedding_bag_concat)
 _library.register_twin("tf_ops_resource_embedding_bag", _called_like_an_op(_bags.embedding_bag))
 _register(_updates.sum_rows, _updates.update_rows)
 _register(_crf.crf_decode, _crf.crf_marginals, _crf.crf_score)

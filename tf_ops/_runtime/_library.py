@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from tf_ops._runtime import _internals, _traces
 
-_kernels = tf.load_op_library(str(Path(__file__).parents[1] / "_kernels.so"))
+PATH = str(Path(__file__).parents[1] / "_kernels.so")
+_kernels = tf.load_op_library(PATH)
 _TWINS: dict[str, Callable[..., Any]] = {}
 
 _asked_for_portable = contextvars.ContextVar("portable", default=False)
@@ -66,6 +67,11 @@ def is_compiling() -> bool:
     return _mode_in_use() == "compiled"
 
 
+def uses_kernels() -> bool:
+    """Whether `ops` gives the kernels, and not their twins."""
+    return not (_mode_in_use() or _asked_for_stock.get())
+
+
 def is_off_host(x: tf.Tensor) -> bool:
     """Whether a tensor, or the variable behind a handle, is where the kernels cannot reach it."""
     return not _internals.is_host(x.device)
@@ -87,10 +93,10 @@ def register_twin(name: str, twin: Callable[..., Any]) -> None:
 
 
 class _Ops:
-    """The ops by name. Only a kernel's gradient asks for one that has no twin."""
+    """The ops by name. One that has no twin serves a kernel's gradient, or is a shortcut."""
 
     def __getattr__(self, name: str) -> Any:
-        if (_mode_in_use() or _asked_for_stock.get()) and name in _TWINS:
+        if not uses_kernels() and name in _TWINS:
             return _TWINS[name]
         return getattr(_kernels, name)
 

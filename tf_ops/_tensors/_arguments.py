@@ -1,6 +1,6 @@
 """Checks and converts arguments. Every error names the argument and what was given."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ _TENSOR_TYPES = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
 _Choice = TypeVar("_Choice", bound=str | None)
 
 
-def choice(name: str, value: Any, choices: Sequence[_Choice]) -> _Choice:
+def choice(name: str, value: Any, choices: Collection[_Choice]) -> _Choice:
     if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} = {value!r} is not one of {', '.join(map(repr, choices))}")
     return value  # type: ignore[return-value]

@@ -13,16 +13,17 @@ import tensorflow as tf
 
 from tf_ops._embedding import _shard_lists
 from tf_ops._embedding._grouped_ops import in_groups
+from tf_ops._embedding._joint_update import can_update_jointly, update_jointly
 from tf_ops._embedding._shards import Shards, place_of
 from tf_ops._embedding._tables import Rule, Update, is_table, table_of
 from tf_ops._embedding._weight_files import read_variables, write_variables
 from tf_ops._runtime import _internals
 from tf_ops._runtime._internals import stored_value
-from tf_ops._runtime._library import is_compiling
+from tf_ops._runtime._library import is_compiling, uses_kernels
 from tf_ops._tensors import _arguments
 from tf_ops.optimizers._accumulation import Accumulation
 from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
-from tf_ops.optimizers._sparse_rows import SparseRows, name_of, summed
+from tf_ops.optimizers._sparse_rows import SparseRows, checked, gradient_name, name_of, summed
 
 _HALF_TYPES = (tf.float16, tf.bfloat16)
 
@@ -35,6 +36,13 @@ class _Fill(keras.initializers.Initializer):
 
     def __call__(self, shape: Any, dtype: Any = None) -> tf.Tensor:
         return tf.fill(tf.constant(shape, tf.int64), tf.constant(self.value, dtype))
+
+
+def _after(steps: list[Any]) -> Any:
+    """A context whose ops wait for `steps`, by one edge each: more would make graphs quadratic."""
+    return tf.control_dependencies(
+        [tf.group(steps)] if steps and not tf.executing_eagerly() else []
+    )
 
 
 def _widened(gradient: Any, variable: Any) -> Any:
@@ -216,15 +224,34 @@ class RowOptimizer(keras.optimizers.Optimizer):
         grads, given = list(grads), None if trainable_variables is None else [*trainable_variables]
         variables = _internals.trained_variables(self) if given is None else given
         if len(grads) == len(variables):  # Otherwise Keras raises, below.
-            grads = list(map(_widened, grads, variables))
+            unsummed = [] if self._needs_sums(variables) else self._joint(grads, variables)
+            prepare = dict.fromkeys(unsummed, checked)
+            grads = [prepare.get(i, _widened)(g, variables[i]) for i, g in enumerate(grads)]
             if has_replicas():  # Keras would add up the replicas' gradients only after clipping.
                 grads = list(map(_widened, sum_over_replicas(grads, variables), variables))
             for gradient, variable in zip(grads, variables, strict=True):
                 if gradient is not None:
-                    self._warn_of_whole_tables(variable, isinstance(gradient, SparseRows))
+                    self._warn_of_whole_tables(variable, isinstance(gradient, tf.IndexedSlices))
         # Every id of every gradient is checked before anything is written.
-        with tf.control_dependencies([g.indices for g in grads if isinstance(g, SparseRows)]):
+        with _after([g.indices for g in grads if isinstance(g, SparseRows)]):
             super().apply(grads, given)
+
+    def _needs_sums(self, variables: Any) -> bool:
+        """Whether something reads the gradients' rows, or writes a variable, before the update."""
+        clips = self.clipnorm or self.clipvalue or self.global_clipnorm
+        scales = self.loss_scale_factor is not None or self.gradient_accumulation_steps
+        overwrites = any(getattr(x, "overwrite_with_gradient", False) for x in variables)
+        return bool(clips or scales or overwrites or self.use_ema)
+
+    def _joint(self, grads: list[Any], variables: Any) -> list[int]:
+        """The positions of the gradients that one op applies, in place of `update_step`."""
+        is_overridden = getattr(self.update_step, "__func__", None) is not RowOptimizer.update_step
+        has_strategy = _internals.strategy_of(self) is not tf.distribute.get_strategy()
+        has_repeats = len({id(stored_value(x)) for x in variables}) < len(variables)
+        if is_overridden or has_strategy or tf.distribute.has_strategy() or has_repeats:
+            return []
+        sparse = [i for i, g in enumerate(grads) if isinstance(g, tf.IndexedSlices)]
+        return [i for i in sparse if can_update_jointly(variables[i])] if uses_kernels() else []
 
     def _warn_of_whole_tables(self, variable: Any, is_sparse: bool) -> None:
         causes = {
@@ -268,9 +295,18 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if not grads:
             return
         grads = self._clipped(grads, variables)
-        pairs = zip(grads, variables, strict=True)
-        super()._apply_weight_decay([v for g, v in pairs if not self._takes_rows(g, v)])
-        super()._backend_update_step(grads, variables, learning_rate)
+        pairs = dict(enumerate(zip(grads, variables, strict=True)))
+        first = []
+        if joint := [pairs.pop(i) for i in self._joint(grads, variables)]:
+            updates = [self._update(g, v, learning_rate) for g, v in joint]
+            first.append(update_jointly(updates, [gradient_name(v) for _, v in joint]))
+        with _after(first):  # That op may be the one that checks the ids.
+            if first and not tf.executing_eagerly():
+                # A function writes a variable after its reads, so Keras' count of steps waits too.
+                stored_value(_internals.step_counter(self)).read_value()
+            rest = pairs.values()
+            super()._apply_weight_decay([v for g, v in rest if not self._takes_rows(g, v)])
+            super()._backend_update_step([g for g, _ in rest], [v for _, v in rest], learning_rate)
 
     def _clipped(self, grads: list[Any], variables: Any) -> list[Any]:
         clip = super()._clip_gradients
@@ -302,16 +338,20 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if not self._takes_rows(gradient, variable):
             self._dense_step(gradient, variable, learning_rate)
             return
+        if isinstance(gradient, tf.IndexedSlices) and not isinstance(gradient, SparseRows):
+            gradient = summed(gradient, variable)  # The call did not come through `apply`.
+        update = self._update(gradient, variable, learning_rate)
+        index = _internals.variable_indexer(self)(variable)
+        table_of(_internals.trained_variables(self)[index]).update([update])
+
+    def _update(self, gradient: Any, variable: Any, learning_rate: Any) -> Update:
         stored, index = stored_value(variable), _internals.variable_indexer(self)(variable)
         if isinstance(gradient, tf.IndexedSlices):
             rule = self._rule(index)
-            if not isinstance(gradient, SparseRows):  # The call did not come through `apply`.
-                gradient = summed(gradient, variable)
         else:
             rule = self._dense_rule(index)
             values = _arguments.floats("grads", gradient, _arguments.wide_type(stored.dtype))
             gradient = SparseRows(values, tf.range(tf.shape(values, tf.int64)[0]))
         decays = self.weight_decay is not None and _internals.decay_predicate(self)(variable)
         decay = self.weight_decay if decays else 0
-        update = Update(stored, gradient, rule, learning_rate, decay, self.iterations, seed=index)
-        table_of(_internals.trained_variables(self)[index]).update([update])
+        return Update(stored, gradient, rule, learning_rate, decay, self.iterations, seed=index)

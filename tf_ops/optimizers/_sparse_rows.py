@@ -5,8 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._embedding._terms import is_summed
 from tf_ops._runtime._internals import is_on_host, stored_value
-from tf_ops._runtime._library import ops
+from tf_ops._runtime._library import ops, uses_kernels
 from tf_ops._tensors import _arguments
 
 
@@ -25,18 +26,31 @@ def name_of(variable: Any) -> str:
     return str(getattr(variable, "path", variable.name))
 
 
+def gradient_name(variable: Any) -> str:
+    return f"the gradient of {name_of(variable)}"
+
+
+def checked(gradient: tf.IndexedSlices, variable: Any) -> tf.IndexedSlices:
+    """The gradient in tensors, whose shape fits the variable. Its ids are not checked yet."""
+    indices = _arguments.integers("indices", gradient.indices)
+    values = tf.convert_to_tensor(gradient.values)
+    _arguments.check_shape(gradient_name(variable), values, [None, *variable.shape[1:]])
+    return tf.IndexedSlices(values, indices, gradient.dense_shape)
+
+
 def summed(gradient: tf.IndexedSlices, variable: Any) -> SparseRows:
     """Checks the ids of a gradient, and sums the values of those that repeat."""
-    stored, name = stored_value(variable), f"the gradient of {name_of(variable)}"
-    dtype = _arguments.wide_type(tf.as_dtype(variable.dtype))
+    stored, gradient = stored_value(variable), checked(gradient, variable)
+    ids = gradient.indices
+    values = _arguments.cast(gradient.values, _arguments.wide_type(tf.as_dtype(variable.dtype)))
+    if uses_kernels() and is_summed(gradient, stored.shape):
+        return SparseRows(values, ids, gradient.dense_shape)
     # A host table may be on a server, and a worker should sum the rows before it sends them there.
     with contextlib.nullcontext() if is_on_host(stored) else tf.device(stored.device):
         ids, values = ops.on(stored).tf_ops_sum_rows(
-            _arguments.integers("indices", gradient.indices),
-            _arguments.cast(tf.convert_to_tensor(gradient.values), dtype),
+            ids,
+            values,
             stored.shape[0] if stored.shape[0] is not None else tf.shape(stored, tf.int64)[0],
-            ids_name=f"{name}: indices",
+            ids_name=f"{gradient_name(variable)}: indices",
         )
-    # The update checks this too, but by then other variables may have been written.
-    _arguments.check_shape(name, values, [None, *stored.shape[1:]])
     return SparseRows(values, ids, gradient.dense_shape)

@@ -32,9 +32,12 @@ struct Table {
   // 8 or 4 if the rows are packed as quantize.h describes. `type` is then that of the results.
   int bits = 0;
 
+  int value_bytes() const {
+    return type == FloatType::kFloat64 ? 8 : type == FloatType::kFloat32 ? 4 : 2;
+  }
   int64_t row_bytes() const {
     if (bits != 0) return (bits == 8 ? dim : dim - dim / 2) + sizeof(RowScale);
-    return dim * (type == FloatType::kFloat64 ? 8 : type == FloatType::kFloat32 ? 4 : 2);
+    return dim * value_bytes();
   }
   // A rough cost of fetching and using one row.
   double row_ns() const { return 1 + dim / 16.0; }
@@ -47,7 +50,8 @@ struct Bags {
   const void* weights = nullptr;
   std::optional<int64_t> padding_id;
   Combiner combiner = Combiner::kSum;
-  std::string_view name = "ids";  // For messages.
+  // What messages call the ids. A name like "ids[:, 2]" says that they are a column of a matrix.
+  std::string_view name = "ids";
 
   bool IsPadding(int64_t id) const { return padding_id == id; }
 };
@@ -59,6 +63,12 @@ inline bool InTable(int64_t id, int64_t table_rows) {
 // Names the first id that is neither padding nor a row of the table. Hot loops only note that
 // there is one, and leave the message to this.
 Status CheckIds(const Bags& bags, int64_t table_rows);
+
+// Whether the ids ascend strictly within [0, table_rows).
+bool AreDistinctRows(Integers ids, int64_t table_rows);
+
+// Puts each id of a vector in a bag of its own. Messages still index the vector.
+Status BagsOfOne(std::string_view name, Integers ids, Bags* bags);
 
 // Covers the bags with calls task(begin, end), which return false on meeting a bad id.
 Status ParallelForBags(const Table& table, const Bags& bags, const Workers& workers,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cc/base/jobs.h"
 #include "cc/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -34,6 +35,7 @@ struct Task {
   int64_t first_id;
   int64_t num_ids;
   void* out;
+  int64_t out_stride;
 };
 
 // A range of `width` columns. It starts at `column` in the result, and at element `stored` in a row
@@ -140,7 +142,7 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
       }
     }
     using Out = std::conditional_t<kQuantized, float, T>;
-    Out* out = static_cast<Out*>(task.out) + bag * task.table.dim + tile.column;
+    Out* out = static_cast<Out*>(task.out) + bag * task.out_stride + tile.column;
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) StoreNarrow(pooled[v], d, out + offset(v));
   }
@@ -191,9 +193,10 @@ bool PoolAs(const Task& task, int64_t begin, int64_t end) {
   return true;
 }
 
-bool PoolRange(const Table& table, const Bags& bags, int64_t begin, int64_t end, void* out) {
+bool PoolRange(const Table& table, const Bags& bags, int64_t begin, int64_t end, void* out,
+               int64_t out_stride) {
   const int64_t first_id = bags.rows.start(begin), num_ids = bags.rows.start(end) - first_id;
-  Task task{table, bags, bags.ids.as_int64(), first_id, num_ids, out};
+  Task task{table, bags, bags.ids.as_int64(), first_id, num_ids, out, out_stride};
   Buffer<int64_t> widened;
   if (task.ids != nullptr) {
     task.ids += first_id;
@@ -216,10 +219,30 @@ namespace tf_ops::embedding {
 
 HWY_EXPORT(PoolRange);
 
-Status PoolBags(const Table& table, const Bags& bags, void* out, const Workers& workers) {
+static Status PoolStrided(const Table& table, const Bags& bags, void* out, int64_t out_stride,
+                          const Workers& workers) {
   if (table.dim == 0) return CheckIds(bags, table.rows);
   return ParallelForBags(table, bags, workers, [&](int64_t begin, int64_t end) {
-    return HWY_DYNAMIC_DISPATCH(PoolRange)(table, bags, begin, end, out);
+    return HWY_DYNAMIC_DISPATCH(PoolRange)(table, bags, begin, end, out, out_stride);
+  });
+}
+
+Status PoolBags(const Table& table, const Bags& bags, void* out, const Workers& workers) {
+  return PoolStrided(table, bags, out, table.dim, workers);
+}
+
+Status PoolSideBySide(const std::vector<Table>& tables, const std::vector<Bags>& bags, void* out,
+                      const Workers& workers) {
+  std::vector<int64_t> columns = {0};
+  std::vector<double> job_ns;
+  for (size_t i = 0; i < tables.size(); ++i) {
+    columns.push_back(columns.back() + tables[i].dim);
+    job_ns.push_back((bags[i].ids.size() + bags[i].rows.count()) * tables[i].row_ns());
+  }
+  return RunJobs(workers, job_ns, [&](int64_t i, const Workers& own) -> Status {
+    if (bags[i].rows.count() == 0) return {};
+    void* first = static_cast<char*>(out) + columns[i] * tables[i].value_bytes();
+    return PoolStrided(tables[i], bags[i], first, columns.back(), own);
   });
 }
 

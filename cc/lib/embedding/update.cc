@@ -10,6 +10,7 @@
 #include "hwy/foreach_target.h"
 
 #include "cc/lib/embedding/lookup-inl.h"
+#include "cc/lib/embedding/row_sums-inl.h"
 #include "cc/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -118,8 +119,7 @@ HWY_INLINE V Apply(D d, const Constants<W>& c, V w, V g, V squares, W* const* sl
 
 struct Task {
   const TrainedTable& table;
-  Integers ids;
-  const void* gradient;
+  const TableGradient& gradient;
   const Step& step;
 };
 
@@ -133,17 +133,23 @@ void UpdateAs(const Task& task, int64_t begin, int64_t end) {
   const size_t row_bytes = dim * sizeof(T), slot_bytes = table.slot_dim * sizeof(W);
   const int64_t ahead = PrefetchDistance(row_bytes + num_slots * std::max(slot_bytes, kCacheLine));
   const uint64_t step_key = Scramble(Scramble(task.step.seed) + task.step.steps_before);
+  const int64_t* ids = task.gradient.uses.ids.data();
+  const RowSums<W> sums(task.gradient);
 
-  for (int64_t i = begin; i < end; ++i) {
-    const int64_t id = task.ids[i], coming = task.ids[std::min(i + ahead, end - 1)];
-    PrefetchRow(table.data, coming, row_bytes);
+  for (int64_t i = begin - std::min(ahead, end - begin), fetched = begin; i < end; ++i) {
+    if (fetched < end) {
+      const int64_t coming = ids[fetched++];
+      PrefetchRow(table.data, coming, row_bytes);
+      for (int s = 0; s < num_slots; ++s) PrefetchRow(table.slots[s], coming, slot_bytes);
+    }
+    if (i < begin) continue;  // The first rounds only prefetch.
+    const int64_t id = ids[i];
     W* slots[3] = {};
     for (int slot = 0; slot < num_slots; ++slot) {
-      PrefetchRow(table.slots[slot], coming, slot_bytes);
       slots[slot] = static_cast<W*>(table.slots[slot]) + id * table.slot_dim;
     }
     T* row = static_cast<T*>(table.data) + id * dim;
-    const W* gradient = static_cast<const W*>(task.gradient) + i * dim;
+    const W* gradient = sums.OfRow(i);
     const uint32_t key = Scramble(step_key + id);
     const auto update = [&](const auto& rule) {
       ForEachVector<W>(dim, [&](auto d, int64_t j) {
@@ -168,12 +174,12 @@ void UpdateAs(const Task& task, int64_t begin, int64_t end) {
   }
 }
 
-void UpdateRange(const TrainedTable& table, Integers ids, const void* gradient, const Step& step,
+void UpdateRange(const TrainedTable& table, const TableGradient& gradient, const Step& step,
                  int64_t begin, int64_t end) {
   constexpr int kRules = static_cast<int>(Rule::kFtrl) + 1;
   WithFloatType(table.type, [&](auto element) {
     WithConstant<kRules>(static_cast<int>(step.rule) + 1, [&](auto number) {
-      UpdateAs<decltype(element), static_cast<Rule>(number - 1)>({table, ids, gradient, step},
+      UpdateAs<decltype(element), static_cast<Rule>(number - 1)>({table, gradient, step},
                                                                  begin, end);
     });
   });
@@ -188,13 +194,18 @@ namespace tf_ops::embedding {
 
 HWY_EXPORT(UpdateRange);
 
-void UpdateRows(const TrainedTable& table, Integers ids, const void* gradient, const Step& step,
+static double RowNs(const TableGradient& gradient) { return 10 + gradient.dim; }
+
+void UpdateRows(const TrainedTable& table, const TableGradient& gradient, const Step& step,
                 const Workers& workers) {
-  if (table.dim == 0) return;
   if (step.rule == Rule::kFtrl && std::abs(step.rate) < kLeastFtrlRate) return;
-  ParallelFor(workers, ids.size(), /*item_ns=*/10 + table.dim, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(UpdateRange)(table, ids, gradient, step, begin, end);
+  ParallelForSums(gradient, RowNs(gradient), workers, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(UpdateRange)(table, gradient, step, begin, end);
   });
+}
+
+double UpdateNs(const TableGradient& gradient) {
+  return gradient.uses.ids.size() * RowNs(gradient) + gradient.uses.bags.size() * gradient.use_ns();
 }
 
 }  // namespace tf_ops::embedding

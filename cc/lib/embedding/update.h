@@ -5,7 +5,7 @@
 #include <array>
 
 #include "cc/base/parallel.h"
-#include "cc/lib/embedding/bags.h"
+#include "cc/lib/embedding/gradient.h"
 
 namespace tf_ops::embedding {
 
@@ -50,9 +50,13 @@ struct TrainedTable {
   int64_t slot_dim;  // `dim`, or 1 for kRowwise.
 };
 
-// `gradient` is [ids.size(), dim] of the slots' type. Requires distinct ids, all in the table.
-void UpdateRows(const TrainedTable& table, Integers ids, const void* gradient, const Step& step,
+// Sums each row of the gradient, and applies it at once. Requires a gradient that was collected
+// for a table of this shape, in the slots' type.
+void UpdateRows(const TrainedTable& table, const TableGradient& gradient, const Step& step,
                 const Workers& workers);
+
+// A rough cost of UpdateRows.
+double UpdateNs(const TableGradient& gradient);
 
 }  // namespace tf_ops::embedding
 

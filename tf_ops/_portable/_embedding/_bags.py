@@ -44,6 +44,10 @@ def grouped_embedding_bag(
     return [pooled[i] for i in range(len(params))]
 
 
+def grouped_embedding_bag_concat(dtype: tf.DType, widths: list[int], **group: Any) -> tf.Tensor:
+    return tf.ensure_shape(tf.concat(grouped_embedding_bag(**group), 1), [None, sum(widths)])
+
+
 def embedding_bag_grad(
     gradient: tf.Tensor,
     ids: tf.Tensor,

@@ -2,7 +2,7 @@
 #include "cc/lib/embedding/dots.h"
 #include "cc/lib/embedding/pool.h"
 #include "cc/lib/embedding/quantize.h"
-#include "cc/lib/embedding/transpose.h"
+#include "cc/lib/embedding/gradient.h"
 #include "cc/lib/embedding/winners.h"
 #include "tests/cc/fuzz/embedding/embedding.h"
 
@@ -177,8 +177,17 @@ void CheckGradient(Choices& choices, const Workers& workers) {
   if (routes && table_rows != table.rows) return;
   const std::vector<int64_t> winners =
       routes ? CheckedWinners(table, lookup, workers) : std::vector<int64_t>();
-  Transpose transpose;
-  if (!lookup.Accepts(TransposeBags(lookup.bags, table_rows, &transpose, workers))) return;
+  const int64_t dim = table.dim, bags = lookup.layout.count;
+  const Floats gradient(choices, table.type, bags * dim, table.range);
+  // A table that several features share has several lookups. Copies of one stand in for them.
+  const int copies = routes || choices.Coin() ? 1 : choices.Between(2, 3);
+  const std::vector<PooledGradient> lookups(copies, {lookup.bags, gradient.data(), table.type, dim});
+  TableGradient sorted;
+  const Transpose& transpose = sorted.uses;
+  if (!lookup.Accepts(routes ? TransposeBags({lookup.bags}, table_rows, &sorted.uses, workers)
+                             : CollectGradient(lookups, table_rows, dim, &sorted, workers))) {
+    return;
+  }
 
   std::vector<int64_t> rows;
   for (int64_t i = 0; i < lookup.layout.size; ++i) {
@@ -189,14 +198,12 @@ void CheckGradient(Choices& choices, const Workers& workers) {
   EXPECT(std::equal(rows.begin(), rows.end(), transpose.ids.data(),
                     transpose.ids.data() + transpose.ids.size()));
 
-  const int64_t dim = table.dim, bags = lookup.layout.count;
-  const Floats gradient(choices, table.type, bags * dim, table.range);
   const Table upstream{gradient.data(), table.type, bags, dim};
   Floats out(table.type, transpose.ids.size() * dim);
   if (routes) {
     RouteToWinners(upstream, winners.data(), transpose, out.data(), workers);
   } else {
-    EXPECT(PoolTranspose(upstream, lookup.bags, transpose, out.data(), workers).ok());
+    WriteRows(sorted, table.type, out.data(), workers);
   }
   if (table.is_wild()) return;
   std::vector<Sum> sums(rows.size() * dim);
@@ -206,8 +213,8 @@ void CheckGradient(Choices& choices, const Workers& workers) {
     const int64_t row = std::find(rows.begin(), rows.end(), lookup.ids[i]) - rows.begin();
     const double share = routes ? 1 : lookup.Weight(i) / lookup.DivisorOf(bag);
     for (int64_t j = 0; j < dim; ++j) {
-      if (!routes || winners[bag * dim + j] == i)
-        sums[row * dim + j].Add(share * gradient[bag * dim + j]);
+      if (routes && winners[bag * dim + j] != i) continue;
+      for (int n = 0; n < copies; ++n) sums[row * dim + j].Add(share * gradient[bag * dim + j]);
     }
   }
   for (size_t k = 0; k < sums.size(); ++k) {

@@ -71,7 +71,11 @@ void CheckUpdate(Choices& choices, const Workers& workers) {
   const IntegerArray ids(choices, rows);
   const Floats gradient(choices, wide, ids.size() * dim, table.range), before = table.values;
   const std::vector<Floats> slots_before = slots;
-  UpdateRows(trained, ids.view(), gradient.data(), step, workers);
+  PooledGradient slices{Bags(), gradient.data(), wide, dim};
+  TableGradient collected;
+  EXPECT(BagsOfOne("ids", ids.view(), &slices.bags).ok());
+  EXPECT(CollectGradient({slices}, table.rows, dim, &collected, workers).ok());
+  UpdateRows(trained, collected, step, workers);
 
   for (int64_t row = 0; row < table.rows; ++row) {
     const int64_t place = std::find(rows.begin(), rows.end(), row) - rows.begin();
