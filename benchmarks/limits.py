@@ -68,6 +68,47 @@ def strings(count: int, size: int) -> Contender:
     return Contender(LIMIT, "making strings", _probe("make_strings"), [batch])
 
 
+def unique_integers(keys: np.ndarray, distinct: int) -> Contender:
+    """Hashes, looks up and numbers each batch of `keys`, and writes `distinct` values."""
+    numbers, values = _memory(4 * keys.shape[1]), _memory(8 * distinct)
+    batches = [(batch, batch.size, numbers, values, distinct) for batch in keys]
+    return Contender(LIMIT, "hashing", _probe("number_integers"), batches)
+
+
+def unique_strings(count: int, distinct: int, size: int) -> Contender:
+    """The same for short strings."""
+    numbers, made = _memory(4 * count), strings(distinct, size)
+
+    def run(texts: np.ndarray) -> None:
+        _probe("number_strings")(texts, count, numbers)
+        made.run(*made.batches[0])
+
+    batches = [(_memory(count * _STRING_BYTES),) for _ in range(_BATCHES)]
+    return Contender(LIMIT, "hashing", run, batches)
+
+
+def hashed_crosses(count: int, texts: int, buckets: int) -> Iterator[Contender]:
+    """Hashes `texts` inputs, and finishes and writes `count` hashes, in scalars or in vectors."""
+    inputs, out = _memory(texts * _STRING_BYTES), _memory(8 * count)
+    for in_vectors in (False, True):
+        batch = (inputs, texts, out, count, buckets, in_vectors)
+        yield Contender(LIMIT, "hashing", _probe("hash_crosses"), [batch])
+
+
+def joined_crosses(count: int, size: int) -> Contender:
+    size = max(size, _STRING_BYTES)
+    batch = (_memory(count * _STRING_BYTES), _memory(count * size), count, size)
+    return Contender(LIMIT, "joining", _probe("join_crosses"), [batch])
+
+
+def forward_backward(cells: int, states: int) -> Contender:
+    inputs, gradient = [_memory(4 * cells) for _ in range(_BATCHES)], _memory(4 * cells)
+    for scores in inputs:
+        scores.view(np.float32)[:] = 0.5  # Other bytes could make subnormal numbers, which are slow.
+    batches = [(scores, gradient, cells, states) for scores in inputs]
+    return Contender(LIMIT, "exp and multiply-add", _probe("forward_backward"), batches)
+
+
 def empty_call() -> Contender:
     return Contender(LIMIT, "empty call", tf.function(lambda x: x + 1), [(tf.constant(1),)])
 

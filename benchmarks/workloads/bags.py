@@ -23,8 +23,9 @@ def bag(
     dim: int,
     uniform: bool = False,
     shape: tuple[int, int] = (16384, 32),
+    scale: int = 1,
 ) -> Iterator[Contender]:
-    bags, length = shape
+    bags, length = shape = scale * shape[0], shape[1]
     ids = rng.integers(rows, size=(BATCHES, *shape)) if uniform else skewed(rng, rows, shape)
     constant = random_table(rows, dim)
     # Each side has its own variable, because stock lookups switch theirs to copy-on-read.
@@ -59,8 +60,8 @@ def bag(
         yield from limits.row_reads(rows, 4 * dim, ids)
 
 
-def quantized(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
-    rows, dim, (bags, length) = 1_000_000, 64, (16384, 32)
+def quantized(rng: np.random.Generator, outside: bool, scale: int = 1) -> Iterator[Contender]:
+    rows, dim, (bags, length) = 1_000_000, 64, (scale * 16384, 32)
     ids, table = skewed(rng, rows, (bags, length)), tf_ops.quantize_table(random_table(rows, dim))
     batches = [(tf.constant(batch),) for batch in ids]
     yield graph(OURS, "embedding_bag", lambda x: tf_ops.embedding_bag(table, x), batches)
@@ -91,10 +92,14 @@ def fbgemm_tables(tables: list[tf.Tensor], **options: Any) -> Any:
 
 
 def train(
-    rng: np.random.Generator, outside: bool, rows: int = 1_000_000, keys: int = 1_000_000
+    rng: np.random.Generator,
+    outside: bool,
+    rows: int = 1_000_000,
+    keys: int = 1_000_000,
+    scale: int = 1,
 ) -> Iterator[Contender]:
     """Forward, squared loss, backward and Adagrad. A step gives its pooled rows, for the check."""
-    dim, shape, rate = 64, (4096, 32), 0.01
+    dim, shape, rate = 64, (scale * 4096, 32), 0.01
     ids = skewed(rng, keys, shape) * (rows // keys)
     start, target = random_table(rows, dim), random_table(shape[0], dim)
     batches = [(tf.constant(batch),) for batch in ids]
@@ -141,9 +146,9 @@ def train(
 
 
 def grouped(
-    rng: np.random.Generator, outside: bool, count: int = 26, bags: int = 2048
+    rng: np.random.Generator, outside: bool, count: int = 26, bags: int = 2048, scale: int = 1
 ) -> Iterator[Contender]:
-    rows, dim = 100_000, 32
+    rows, dim, bags = 100_000, 32, scale * bags
     tables = [random_table(rows, dim) + i for i in range(count)]
     ours, theirs = ([tf.Variable(table + 0) for table in tables] for _ in range(2))
     lengths = rng.integers(1, 21, (count, BATCHES, bags))

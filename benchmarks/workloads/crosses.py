@@ -37,14 +37,14 @@ def cross(
 ) -> Workload:
     """Values are integers, or strings if they have a `prefix`."""
 
-    def column(rng: np.random.Generator) -> tf.RaggedTensor:
+    def column(rng: np.random.Generator, rows: int) -> tf.RaggedTensor:
         sizes = lengths(rng, rows)
         values = tf.constant(rng.integers(1_000_000, size=sizes.sum()))
         values = values if prefix is None else prefix + tf.as_string(values)
         return tf.RaggedTensor.from_row_lengths(values, sizes)
 
-    def workload(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
-        drawn = [[column(rng) for _ in range(columns)] for _ in range(batches)]
+    def workload(rng: np.random.Generator, outside: bool, scale: int = 1) -> Iterator[Contender]:
+        drawn = [[column(rng, scale * rows) for _ in range(columns)] for _ in range(batches)]
         if layout == "dense":
             ragged = sparse = [([x.to_tensor() for x in batch],) for batch in drawn]
         else:
@@ -64,13 +64,12 @@ def cross(
         if not outside:
             return
         count = int(np.prod([x.row_lengths() for x in drawn[0]], axis=0).sum())
-        if hashed:  # Two multiplications fold the last column in, and two take the remainder.
-            yield limits.arithmetic(multiply_int64=4 * count)
-            yield limits.streaming(0, 8 * count)
+        if hashed:
+            texts = 0 if prefix is None else sum(len(x.values) for x in drawn[0])
+            yield from limits.hashed_crosses(count, texts, options["num_buckets"])
         else:
             text_bytes = int(tf.reduce_sum(tf.strings.length(tf_ops.cross(drawn[0]).values)))
-            yield limits.strings(count, 1)  # Longer strings can share their allocations.
-            yield limits.streaming(0, 24 * count + text_bytes)
+            yield limits.joined_crosses(count, text_bytes // count)
 
     return workload
 

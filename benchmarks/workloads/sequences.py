@@ -27,7 +27,9 @@ def decode(
     steps: int = 128,
     states: int = 17,
     uneven: bool = False,
+    scale: int = 1,
 ) -> Iterator[Contender]:
+    rows *= scale
     matrix = (states + 1, states + 1)
     # With few states, chance alone could leave no legal path.
     allowed = (rng.random(matrix) < 0.8) | (states < 8)
@@ -77,13 +79,15 @@ def crf(
     states: int = 17,
     uneven: bool = False,
     spread: float = 1,
+    scale: int = 1,
 ) -> Iterator[Contender]:
     """The mean log-likelihood of a step, and both of its gradients."""
+    rows *= scale
     scores, lengths = draw(rng, rows, steps, states, uneven)
     tags = rng.integers(states, size=scores.shape[:-1])
     masks = np.arange(steps) < lengths[..., None]
     weights = rng.standard_normal((states + 1, states + 1), np.float32) * spread
-    transitions, scale = tf.Variable(weights), 1 / (rows * steps)
+    transitions, share = tf.Variable(weights), 1 / (rows * steps)
 
     def ours(scores: tf.Tensor, tags: tf.Tensor, mask: tf.Tensor) -> Any:
         with tf.GradientTape() as tape:
@@ -94,7 +98,7 @@ def crf(
     def comparable(result: Any) -> list[np.ndarray]:
         # In float32, pytorch-crf's sums of many steps lose digits: compare their means.
         likelihoods, by_scores, by_transitions = map(np.asarray, result)
-        return [likelihoods / steps, by_scores / 10 / spread, by_transitions * scale]
+        return [likelihoods / steps, by_scores / 10 / spread, by_transitions * share]
 
     batches = list(zip(scores * spread, tags, masks, strict=True))
     tensors = [tuple(map(tf.constant, batch)) for batch in batches]
@@ -118,10 +122,7 @@ def crf(
 
         inputs = [steps_first(*batch) for batch in batches]
         yield Contender("pytorch-crf", "forward, backward", theirs, inputs, as_ours)
-        # The transitions are multiplied three times: forward, backward, and for their gradient.
-        cells = rows * steps * states
-        yield limits.streaming(4 * cells + 9 * rows * steps, 4 * cells)
-        yield limits.arithmetic(multiply_add=3 * cells * states)
+        yield limits.forward_backward(rows * steps * states, states)
 
 
 def crfsuite(states: int, rng: np.random.Generator) -> tuple[Any, np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ def tokenize(
     force_split: bool = True,
     batches: int = BATCHES,
 ) -> Workload:
-    def batch(rng: np.random.Generator) -> tuple[tf.Tensor, tf.Tensor]:
+    def batch(rng: np.random.Generator, rows: int) -> tuple[tf.Tensor, tf.Tensor]:
         codes = rng.choice(np.array(alphabet, np.int32), (rows, length))
         decisions: np.ndarray
         if labels:
@@ -35,8 +35,8 @@ def tokenize(
             decisions = rng.standard_normal((rows, length, 2), np.float32)
         return tf.strings.unicode_encode(codes, "UTF-8"), tf.constant(decisions)
 
-    def workload(rng: np.random.Generator, outside: bool) -> Iterator[Contender]:
-        inputs = [batch(rng) for _ in range(batches)]
+    def workload(rng: np.random.Generator, outside: bool, scale: int = 1) -> Iterator[Contender]:
+        inputs = [batch(rng, scale * rows) for _ in range(batches)]
         force: dict[str, Any] = {} if force_split else {"force_split_at_break_character": False}
         ours = tf_ops.tokenize_from_labels if labels else tf_ops.tokenize_from_logits
         yield graph(OURS, ours.__name__, partial(ours, **force) if force else ours, inputs)

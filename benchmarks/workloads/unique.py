@@ -19,8 +19,8 @@ def spread_keys(rng: np.random.Generator, count: int) -> np.ndarray:
     return (np.arange(count) + rng.integers(2**62)) * (rng.integers(2**61, 2**62) * 2 + 1)
 
 
-def unique_values(rng: np.random.Generator, kind: str) -> np.ndarray:
-    size, keys = 1_000_000, 10_000_000
+def unique_values(rng: np.random.Generator, kind: str, size: int) -> np.ndarray:
+    keys = 10_000_000
     if kind == "distinct":
         return np.stack([rng.permutation(spread_keys(rng, size)) for _ in range(BATCHES)])
     if kind == "few":
@@ -31,8 +31,10 @@ def unique_values(rng: np.random.Generator, kind: str) -> np.ndarray:
     return spread_keys(rng, keys)[draws]
 
 
-def unique(rng: np.random.Generator, outside: bool, kind: str) -> Iterator[Contender]:
-    values = unique_values(rng, kind)
+def unique(
+    rng: np.random.Generator, outside: bool, kind: str, scale: int = 1
+) -> Iterator[Contender]:
+    values = unique_values(rng, kind, scale * 1_000_000)
     batches = [(tf.constant(batch),) for batch in values]
     yield graph(OURS, "unique", tf_ops.unique, batches)
     yield graph(STOCK, "unique", tf.unique, batches)
@@ -54,10 +56,11 @@ def unique(rng: np.random.Generator, outside: bool, kind: str) -> Iterator[Conte
             [(batch,) for batch in values],
             lambda result: arrays(result[::-1]),
         )
-        distinct, item = len(pandas.unique(values[0])), 24 if kind == "strings" else 8
-        yield limits.streaming(item * len(values[0]), 4 * len(values[0]) + item * distinct)
+        distinct = len(pandas.unique(values[0]))
         if kind == "strings":
-            yield limits.strings(distinct, len(values[0, 0]))
+            yield limits.unique_strings(len(values[0]), distinct, len(values[0, 0]))
+        else:
+            yield limits.unique_integers(values, distinct)
 
 
 def zipf(rng: np.random.Generator, size: int) -> np.ndarray:

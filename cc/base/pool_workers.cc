@@ -62,6 +62,9 @@ void PrepareToThrow() {
   [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
 }
 
+PoolWorkers::PoolWorkers(int count) : count_(count) {}
+PoolWorkers::~PoolWorkers() = default;
+
 void PoolWorkers::Run(int64_t tasks, FunctionRef<void(int64_t)> task) const {
   const int64_t helpers = std::min<int64_t>(tasks, count()) - 1;
   if (helpers <= 0) {

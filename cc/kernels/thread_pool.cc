@@ -8,10 +8,10 @@
 namespace tf_ops {
 
 IntraOpWorkers::IntraOpWorkers(const tensorflow::DeviceBase& device)
-    : pool_(device.tensorflow_cpu_worker_threads()->workers),
-      // tf.data lowers the per-thread limit for the ops that it runs.
-      count_(std::max(1, std::min(device.tensorflow_cpu_worker_threads()->num_threads,
-                                  tensorflow::GetPerThreadMaxParallelism()))) {}
+    // tf.data lowers the per-thread limit for the ops that it runs.
+    : PoolWorkers(std::max(1, std::min(device.tensorflow_cpu_worker_threads()->num_threads,
+                                       tensorflow::GetPerThreadMaxParallelism()))),
+      pool_(device.tensorflow_cpu_worker_threads()->workers) {}
 
 void IntraOpWorkers::Schedule(std::function<void()> work) const {
   pool_->Schedule(std::move(work));

@@ -12,13 +12,10 @@ class IntraOpWorkers final : public PoolWorkers {
  public:
   explicit IntraOpWorkers(const tensorflow::DeviceBase& device);
 
-  int count() const override { return count_; }
-
  private:
   void Schedule(std::function<void()> work) const override;
 
   tsl::thread::ThreadPool* pool_;
-  int count_;
 };
 
 }  // namespace tf_ops

@@ -12,8 +12,7 @@
 
 namespace tf_ops {
 
-template <class Base>
-class Dividing : public Base {
+class Dividing : public Workers {
  public:
   // With a short `worth_sharing_ns`, small inputs take the paths of large ones.
   explicit Dividing(int count, double worth_sharing_ns = 100'000)
@@ -28,7 +27,7 @@ class Dividing : public Base {
 };
 
 // Runs the tasks last to first.
-class BackwardWorkers final : public Dividing<Workers> {
+class BackwardWorkers final : public Dividing {
  public:
   using Dividing::Dividing;
 
@@ -39,7 +38,7 @@ class BackwardWorkers final : public Dividing<Workers> {
 
 // Deals the tasks to threads that share nothing else. A pool's counter orders tasks that do not
 // overlap in time, and so hides their races from ThreadSanitizer.
-class UnorderedWorkers final : public Dividing<Workers> {
+class UnorderedWorkers final : public Dividing {
  public:
   using Dividing::Dividing;
 
@@ -57,9 +56,9 @@ class UnorderedWorkers final : public Dividing<Workers> {
 };
 
 // The product's pool, with a thread started for each helper.
-class ThreadWorkers final : public Dividing<PoolWorkers> {
+class ThreadWorkers final : public PoolWorkers {
  public:
-  using Dividing::Dividing;
+  using PoolWorkers::PoolWorkers;
 
   ~ThreadWorkers() override {
     for (std::thread& thread : threads_) thread.join();
