@@ -104,7 +104,9 @@ def joined_crosses(count: int, size: int) -> Contender:
 def forward_backward(cells: int, states: int) -> Contender:
     inputs, gradient = [_memory(4 * cells) for _ in range(_BATCHES)], _memory(4 * cells)
     for scores in inputs:
-        scores.view(np.float32)[:] = 0.5  # Other bytes could make subnormal numbers, which are slow.
+        scores.view(np.float32)[:] = (
+            0.5  # Other bytes could make subnormal numbers, which are slow.
+        )
     batches = [(scores, gradient, cells, states) for scores in inputs]
     return Contender(LIMIT, "exp and multiply-add", _probe("forward_backward"), batches)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_ops._runtime import _direct, _internals
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import TensorLike, _arguments, _inputs
 
@@ -216,10 +217,31 @@ def _join(columns: dict[str, Any], separator: TensorLike, name: str | None) -> A
 
 def _hash(columns: dict[str, Any], num_buckets: int, hash_key: int, name: str | None) -> Any:
     num_buckets = _arguments.integer("num_buckets", num_buckets, least=0)
-    return ops.tf_ops_cross_hashed(**columns, num_buckets=num_buckets, hash_key=hash_key, name=name)
+    options = {"num_buckets": num_buckets, "hash_key": hash_key}
+    call = _direct_call(columns, options)
+    return (call and _direct.run(*call)) or ops.tf_ops_cross_hashed(**columns, **options, name=name)
+
+
+def _direct_call(columns: dict[str, Any], options: dict[str, Any]) -> Any:
+    """The arguments of `_direct.run`, if all inputs are eager. Otherwise None."""
+    values, splits = columns["values"], columns["row_splits"]
+    if {*map(type, values), *map(type, splits)} != {_internals.EagerTensor}:
+        return None
+    attributes = {
+        "Tvalues": list(map(_internals.type_number, values)),
+        "Tsplits": list(map(_internals.type_number, splits)),
+        "is_ragged": columns["is_ragged"],
+        "dense_last": columns["dense_last"],
+        "out_splits_type": columns["out_splits_type"].as_datatype_enum,
+        **options,
+    }
+    return "TfOpsCrossHashed", [*values, *splits], sum(attributes.items(), ()), 2
 
 
 def _sparse(values: tf.Tensor, splits: tf.Tensor) -> tf.SparseTensor:
+    attributes = ("Tsplits", splits.dtype.as_datatype_enum)
+    if direct := _direct.run("TfOpsRowSplitsToSparse", [splits], attributes, 2):
+        return _internals.eager_sparse(direct[0], values, direct[1])
     indices, dense_shape = ops.tf_ops_row_splits_to_sparse(splits)
     if not tf.executing_eagerly() and splits.shape[0] is not None:
         dense_shape = tf.stack([splits.shape[0] - 1, dense_shape[1]])  # The batch stays static.

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_ops._runtime import _direct
+from tf_ops._runtime._internals import EagerTensor, type_number
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import TensorLike, _arguments, _inputs
 
@@ -182,6 +184,11 @@ def _unique(
     counts: TensorLike = None,
     **wanted: bool,
 ) -> UniqueAll:
+    if type(x) is EagerTensor and type(out_idx) is tf.DType and axis is None and counts is None:
+        attributes: tuple[Any, ...] = ("T", type_number(x), "Tamounts", ())
+        attributes += ("out_idx", out_idx.as_datatype_enum)
+        if outputs := _direct.run("TfOpsUnique", [x], sum(wanted.items(), attributes), 4):
+            return UniqueAll(*outputs)
     if out_idx not in (tf.int32, tf.int64):
         raise TypeError(f"out_idx must be tf.int32 or tf.int64, but is {out_idx!r}")
     x = _comparable(x)

@@ -3,7 +3,9 @@
 namespace tf_ops {
 namespace {
 
-constexpr int kLeastTasks = 4;
+// Work that is just worth sharing makes this many tasks. It makes more only to give each thread one,
+// which keeps a task at about 10 microseconds or longer, as in TensorFlow's own ops.
+constexpr int kLeastTasks = 4, kMostTasks = 10;
 // Spare tasks let the others make up for a thread that wakes late or is preempted.
 constexpr int kTasksPerThread = 8;
 
@@ -14,7 +16,8 @@ Chunks Divide(const Workers& workers, int64_t size, double item_ns) {
   const double shares = total_ns / workers.worth_sharing_ns();
   if (workers.count() == 1 || shares < 1) return {size, 1};
   const double most = std::min<int64_t>(size, workers.count() * kTasksPerThread);
-  return {size, static_cast<int64_t>(std::min(most, shares * kLeastTasks))};
+  const double one_each = std::min<double>(workers.count(), shares * kMostTasks);
+  return {size, static_cast<int64_t>(std::min(most, std::max(one_each, shares * kLeastTasks)))};
 }
 
 void ParallelFor(const Workers& workers, int64_t size, double item_ns, RangeTask task) {

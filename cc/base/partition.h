@@ -24,6 +24,7 @@ Buffer<int64_t> Partition(const Workers& workers, int64_t size, int64_t buckets,
     int64_t* __restrict counts = &histograms[chunk * buckets];
     std::fill_n(counts, buckets, 0);
     const BucketOf bucket = bucket_of;  // A local copy stays in registers across the stores.
+#pragma GCC unroll 4
     for (int64_t i = chunks.begin(chunk), end = chunks.end(chunk); i < end; ++i) {
       ++counts[bucket(i)];
     }
@@ -45,8 +46,16 @@ Buffer<int64_t> Partition(const Workers& workers, int64_t size, int64_t buckets,
     for (int64_t b = 0; b < buckets; ++b) places[b] += splits[b];
     const BucketOf bucket = bucket_of;
     const Move move_to = move;
-    for (int64_t i = chunks.begin(chunk), end = chunks.end(chunk); i < end; ++i) {
-      move_to(i, places[bucket(i)]++);
+    // Places are given out for a whole batch first, so that no move that misses the cache holds up
+    // the counters.
+    constexpr int64_t kBatch = 256;
+    int64_t given[kBatch];
+    for (int64_t i = chunks.begin(chunk), end = chunks.end(chunk); i < end; i += kBatch) {
+      const int64_t count = std::min(kBatch, end - i);
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < count; ++k) given[k] = places[bucket(i + k)]++;
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < count; ++k) move_to(i + k, given[k]);
     }
   });
   return splits;

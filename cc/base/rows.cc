@@ -46,7 +46,12 @@ Status Rows::Ragged(std::string_view name, Integers splits, int64_t num_values, 
   }
   if (splits[0] != 0) return InvalidArgument(name, ".row_splits[0] = ", splits[0], " must be 0");
   const int64_t last = splits.size() - 1;
+  // This pass has no branch, so it is vectorized. Only a fault needs the search below.
+  uint64_t signs = 0;
   for (int64_t i = 1; i <= last; ++i) {
+    signs |= splits[i] | (static_cast<uint64_t>(splits[i]) - splits[i - 1]);
+  }
+  for (int64_t i = 1; signs >> 63 && i <= last; ++i) {
     if (splits[i] < splits[i - 1]) {
       return InvalidArgument(name, ".row_splits[", i, "] = ", splits[i],
                              " is less than the split before it, ", splits[i - 1]);

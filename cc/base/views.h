@@ -39,15 +39,21 @@ class Integers {
 class Strings {
  public:
   Strings() = default;
+  // With `is_tagged`, a short string is read without a call: an object whose first byte is a
+  // multiple of four holds a quarter as many bytes, right after that one.
   template <class String>
-  explicit Strings(const String* data)
-      : data_(data), stride_(sizeof(String)), get_([](const void* strings, int64_t i) {
+  explicit Strings(const String* data, bool is_tagged = false)
+      : data_(data), stride_(sizeof(String)), is_tagged_(is_tagged), get_([](const void* strings, int64_t i) {
           const String& string = static_cast<const String*>(strings)[i];
           return std::string_view(string.data(), string.size());
         }) {}
 
   explicit operator bool() const { return get_ != nullptr; }
-  std::string_view operator[](int64_t i) const { return get_(data_, i); }
+  std::string_view operator[](int64_t i) const {
+    const char* object = static_cast<const char*>(data_) + i * stride_;
+    if (is_tagged_ && (*object & 3) == 0) return {object + 1, static_cast<uint8_t>(*object) / 4u};
+    return get_(data_, i);
+  }
   // Prefetches the string's object, which holds the bytes of a short string too. It must be
   // inlined, because GCC drops a call to a function that only prefetches.
   [[gnu::always_inline]] void Prefetch(int64_t i) const {
@@ -59,6 +65,7 @@ class Strings {
  private:
   const void* data_ = nullptr;
   size_t stride_ = 0;
+  bool is_tagged_ = false;
   std::string_view (*get_)(const void*, int64_t) = nullptr;
 };
 

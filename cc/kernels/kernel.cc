@@ -58,7 +58,12 @@ Integers IntegersOf(const Tensor& tensor) {
              : Integers(DataOf<int64_t>(tensor), tensor.NumElements());
 }
 
-Strings StringsOf(const Tensor& tensor) { return Strings(DataOf<tsl::tstring>(tensor)); }
+Strings StringsOf(const Tensor& tensor) {
+  // This layout is part of TensorFlow's C API.
+  static_assert(TF_TSTR_SMALL == 0 && TF_TSTR_TYPE_MASK == 3);
+  static_assert(offsetof(TF_TString_Small, str) == 1 && sizeof(tsl::tstring) == sizeof(TF_TString));
+  return Strings(DataOf<tsl::tstring>(tensor), /*is_tagged=*/true);
+}
 
 FloatType FloatTypeOf(const Tensor& tensor) {
   switch (tensor.dtype()) {
@@ -121,8 +126,10 @@ Status Call::Allocate(int output, const Shape& shape, Tensor** tensor) const {
   if (!FitsInMemory(bytes)) return TooLarge(Concat("an output of shape ", ToString(shape)), bytes);
   tensorflow::TensorShape checked;
   TF_OPS_TRY(FromTensorFlow(tensorflow::TensorShape::BuildTensorShape(shape, &checked)));
-  if (MustAvoidPool(bytes)) {
-    context_->set_output(output, UnpooledTensor(dtype, checked));
+  const bool has_many_strings = dtype == tensorflow::DT_STRING && checked.num_elements() >= 50'000;
+  if (has_many_strings || MustAvoidPool(bytes)) {
+    context_->set_output(output, has_many_strings ? EmptyStrings(checked, workers_)
+                                                  : UnpooledTensor(dtype, checked));
     *tensor = context_->mutable_output(output);
     return {};
   }

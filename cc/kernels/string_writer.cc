@@ -18,8 +18,8 @@ using tensorflow::tstring;
 constexpr size_t kShort = TF_TString_SmallCapacity;
 // From TensorFlow 2.21, longer strings share an allocation with their neighbours, because a malloc
 // and a free for each would dominate the op. The allocation is small, because one surviving string
-// keeps all of it alive, and because malloc serves small sizes quickly.
-constexpr size_t kMostSharedBytes = 1000;
+// keeps all of it alive.
+constexpr size_t kMostSharedBytes = 4000;
 
 template <class String>
 using Owner = typename String::template owner<std::unique_ptr<char[]>>;

@@ -9,6 +9,8 @@ import tensorflow as tf
 from tf_ops._embedding._quantized import QuantizedTable
 from tf_ops._embedding._requests import Request, pool
 from tf_ops._embedding._tables import Table, WholeTable, table_of_floats
+from tf_ops._runtime import _direct, _internals
+from tf_ops._runtime._internals import EagerTensor, PlainVariable, type_number
 from tf_ops._tensors._arguments import TensorLike
 
 
@@ -50,6 +52,9 @@ def embedding_bag(
         tf.errors.InvalidArgumentError: If an id is not in the table, or the rows of `weights` are
             not those of `ids`.
     """
+    call = _direct_call(params, ids, weights, combiner, padding_id)
+    if call and (pooled := _direct.run(*call)):
+        return pooled[0]
     return pool([Request(*_table("params", params), ids, weights, combiner, padding_id)], name)[0]
 
 
@@ -117,6 +122,36 @@ def grouped_embedding_bag(
         strict=True,
     )
     return pool([Request(*converted[id(table)], *rest) for table, *rest in arguments], name)
+
+
+def _direct_call(params: Any, ids: Any, weights: Any, combiner: Any, padding_id: Any) -> Any:
+    """The arguments of `_direct.run`, if all tensors are dense and eager. Otherwise None."""
+    is_variable = type(params) is PlainVariable
+    if type(ids) is not EagerTensor or not (is_variable or type(params) is EagerTensor):
+        return None
+    if type(combiner) is not str or not _internals.is_host(params.device):
+        return None
+    dtype = params.dtype.as_datatype_enum if is_variable else type_number(params)
+    attributes: tuple[Any, ...] = ("dtype", dtype, "Tids", type_number(ids), "Tsplits", ())
+    inputs = [params.handle if is_variable else params, ids]
+    if weights is None:
+        attributes += ("Tweights", ())
+    elif type(weights) is EagerTensor:
+        attributes += ("Tweights", (type_number(weights),))
+        inputs.append(weights)
+    else:
+        return None
+    if combiner != "sum":
+        attributes += ("combiner", combiner)
+    if padding_id is not None:
+        if type(padding_id) is not int or padding_id.bit_length() > 63:
+            return None
+        attributes += ("padding_id", (padding_id,))
+    if not is_variable:
+        return "TfOpsEmbeddingBag", inputs, attributes, 1
+    if params.trainable:
+        _internals.tell_watchers(params)
+    return "TfOpsResourceEmbeddingBag", inputs, attributes, 1
 
 
 def _table(name: str, params: Any) -> tuple[Table, tf.DType]:

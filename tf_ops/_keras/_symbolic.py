@@ -202,6 +202,10 @@ def _variable_layer(variable: keras.Variable | tf.Variable | tf.Tensor) -> Varia
     return layer
 
 
+# Small eager calls would notice a closer look at each argument.
+_NEVER_SYMBOLIC = frozenset((_internals.EagerTensor, _internals.PlainVariable, int, str))
+
+
 def _is_symbolic(argument: Any) -> bool:
     if isinstance(argument, list | tuple):
         return keras.KerasTensor in map(type, argument)
@@ -247,6 +251,7 @@ def _joined(symbolic: Any, constant: Any) -> Any:
     return [_joined(symbolic.get(str(i)), x) for i, x in enumerate(constant)]
 
 
+@tf.autograph.experimental.do_not_convert
 def _call_symbolically(function: str, arguments: dict[str, Any]) -> Any:
     # Without "_call", the name could be one that Keras gives to a layer of the same family.
     number = keras.backend.get_uid(f"{function}_call")
@@ -274,14 +279,16 @@ def op_function(
         rows: The argument in which a vector is one row. A symbolic one is a batch instead.
     """
     signature = inspect.signature(function)
+    unconverted = tf.autograph.experimental.do_not_convert(function)
 
-    @functools.wraps(function)
+    @functools.wraps(unconverted)  # This also copies the mark that AutoGraph looks for.
     def wrapper(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
-        if any(map(_is_symbolic, (*args, *kwargs.values()))):
-            return _call_symbolically(function.__name__, signature.bind(*args, **kwargs).arguments)
-        return function(*args, **kwargs)
+        for argument in (*args, *kwargs.values()):
+            if type(argument) not in _NEVER_SYMBOLIC and _is_symbolic(argument):
+                arguments = signature.bind(*args, **kwargs).arguments
+                return _call_symbolically(function.__name__, arguments)
+        return (function if tf.executing_eagerly() else unconverted)(*args, **kwargs)
 
     wrapper.__module__ = "tf_ops._keras._functions"  # Pickle looks for the wrapper there.
-    wrapped = tf.autograph.experimental.do_not_convert(wrapper)
-    _FUNCTIONS[function.__name__] = wrapped, compiles, rows
-    return wrapped
+    _FUNCTIONS[function.__name__] = wrapper, compiles, rows
+    return wrapper

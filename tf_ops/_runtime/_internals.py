@@ -130,6 +130,42 @@ def graphs_being_traced() -> Iterator[tf.Graph]:
         graph = _get(graph, "outer_graph")
 
 
+# ---- Eager calls
+
+# The generated wrapper of an op parses every attribute at every call, which takes longer than a
+# small kernel does. These are the layers below it.
+EagerTensor = _find("tensorflow.python.framework.ops:EagerTensor")
+PlainVariable = _find("tensorflow.python.ops.resource_variable_ops:ResourceVariable")
+execute = _find("tensorflow.python.pywrap_tfe:TFE_Py_Execute")
+_has_no_tape = _find("tensorflow.python.pywrap_tfe:TFE_Py_TapeSetIsEmpty")
+# This is how tf.custom_gradient and tf.recompute_grad learn which variables a function reads.
+tell_watchers = _find("tensorflow.python.pywrap_tfe:TFE_Py_VariableWatcherVariableAccessed")
+# An attribute takes this number five times as fast as it takes a tf.DType.
+type_number = getattr(EagerTensor, "_datatype_enum", lambda x: x.dtype.as_datatype_enum)
+
+
+def unrecorded_place() -> tuple[Any, str] | None:
+    """The context and device for `execute`, unless a graph, tape or callback would see an op."""
+    context = _eager_context()
+    thread = context._thread_local_data
+    is_unrecorded = thread.is_eager and _has_no_tape() and not thread.op_callbacks
+    return (context._handle, thread.device_name) if is_unrecorded else None
+
+
+def eager_ragged(all_values: list[tf.Tensor], splits: tf.Tensor) -> list[tf.RaggedTensor]:
+    """Ragged tensors with the same rows. The public ways check again what a kernel has made."""
+    rows = tf.experimental.RowPartition.from_row_splits(splits, validate=False)
+    return [tf.RaggedTensor(values, rows, internal=True) for values in all_values]
+
+
+def eager_sparse(indices: tf.Tensor, values: tf.Tensor, dense_shape: tf.Tensor) -> tf.SparseTensor:
+    """Skips the constructor's checks, which take as long as three small ops."""
+    x = tf.SparseTensor.__new__(tf.SparseTensor)
+    x._indices, x._values, x._dense_shape = indices, values, dense_shape
+    x._dense_shape_default = tf.TensorShape(dense_shape.numpy().tolist())
+    return x
+
+
 # ---- Variables
 
 _VARIABLES = "tensorflow.python.ops.resource_variable_ops"

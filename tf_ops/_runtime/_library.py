@@ -72,6 +72,11 @@ def uses_kernels() -> bool:
     return not (_mode_in_use() or _asked_for_stock.get())
 
 
+def asks_for_twins() -> bool:
+    """Whether this is within `portable` or `stock_ops`."""
+    return _asked_for_portable.get() or _asked_for_stock.get()
+
+
 def is_off_host(x: tf.Tensor) -> bool:
     """Whether a tensor, or the variable behind a handle, is where the kernels cannot reach it."""
     return not _internals.is_host(x.device)

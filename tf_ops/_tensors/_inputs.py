@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_ops._runtime import _direct, _internals
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import TensorLike, _arguments
 from tf_ops._tensors._arguments import flat_values, rank_of, with_flat_values
@@ -36,6 +37,8 @@ def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
     if rank is not None and rank <= item_rank:
         raise ValueError(f"{name} must have rank {item_rank + 1} or more, but has shape {x.shape}")
     if isinstance(x, tf.SparseTensor):
+        if direct := _direct.run("TfOpsSparseToRowSplits", [x.indices, x.dense_shape], (), 1):
+            return Rows(x.values, direct)
         splits = ops.tf_ops_sparse_to_row_splits(x.indices, x.dense_shape, argument=name)
         if not tf.executing_eagerly() and x.shape[:-1].is_fully_defined():
             splits.set_shape([x.shape[:-1].num_elements() + 1])
@@ -71,14 +74,20 @@ def splits_type(x: TensorLike) -> tf.DType:
 
 
 def ragged(values: tf.Tensor, splits: tf.Tensor) -> tf.RaggedTensor:
-    return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
+    return _with_same_rows([values], splits)[0]
+
+
+def _with_same_rows(all_values: list[tf.Tensor], splits: tf.Tensor) -> list[tf.RaggedTensor]:
+    if type(splits) is _internals.EagerTensor and tf.executing_eagerly():
+        return _internals.eager_ragged(all_values, splits)
+    first = tf.RaggedTensor.from_row_splits(all_values[0], splits, validate=False)
+    return [first, *map(first.with_values, all_values[1:])]
 
 
 def ragged_results(outputs: Sequence[tf.Tensor], like: TensorLike, rank: int) -> list[TensorLike]:
     """Arranges the outputs of an op: several flat values, and then the row splits of them all."""
-    first, *others, splits = outputs
-    matrix = ragged(first, splits)
-    return [arrange(x, like, rank) for x in (matrix, *map(matrix.with_values, others))]
+    *all_values, splits = outputs
+    return [arrange(x, like, rank) for x in _with_same_rows(all_values, splits)]
 
 
 def arrange(result: TensorLike, like: TensorLike, rank: int) -> TensorLike:

@@ -97,10 +97,10 @@ void FindRuns(const Use<Index>* uses, int64_t size, const Index* bag_of, Transpo
     // Every use is written, and is overwritten unless it starts a run. That avoids a branch.
     int64_t run = runs_before[chunk];
     for (int64_t i = chunks.begin(chunk), last = runs_before[chunk + 1]; run < last; ++i) {
-      ids[run] = uses[i].id;
       splits[run] = i;
       run += starts_run(i);
     }
+    for (int64_t r = runs_before[chunk]; r < run; ++r) ids[r] = uses[splits[r]].id;
   });
 }
 

@@ -1,8 +1,9 @@
 #include "cc/lib/sequence/groups.h"
 
 #include <algorithm>
-#include <atomic>
 #include <numeric>
+#include <thread>
+#include <unordered_map>
 #include <utility>
 
 #include "cc/simd/targets.h"
@@ -101,16 +102,25 @@ Blocks::Blocks(const Sequences& sequences, const Rows& kept, const Plan& plan)
 }
 
 void Blocks::ForEachGroup(const Workers& workers, Task task) const {
-  const int64_t worthwhile = Divide(workers, count(), total_ns_ / count()).count;
-  std::atomic<int64_t> next = 0;
-  workers.Run(std::min<int64_t>(worthwhile, workers.count()), [&](int64_t) {
-    Scratch scratch;
-    for (int64_t block; (block = next.fetch_add(1, std::memory_order_relaxed)) < count();) {
-      for (size_t i = starts_[block]; i < starts_[block + 1]; ++i) {
-        scratch.Reset();
-        task(GroupOf(groups_[i], scratch), block, scratch);
-      }
+  const auto run_block = [&](int64_t block, Scratch& scratch) {
+    for (size_t i = starts_[block]; i < starts_[block + 1]; ++i) {
+      scratch.Reset();
+      task(GroupOf(groups_[i], scratch), block, scratch);
     }
+  };
+  if (Divide(workers, count(), total_ns_ / count()).count <= 1) {
+    Scratch scratch;
+    for (int64_t block = 0; block < count(); ++block) run_block(block, scratch);
+    return;
+  }
+  // Each thread keeps its scratch from block to block, because that memory is in its cache.
+  std::mutex mutex;
+  std::unordered_map<std::thread::id, Scratch> scratches;
+  workers.Run(count(), [&](int64_t block) {
+    std::unique_lock lock(mutex);
+    Scratch& scratch = scratches[std::this_thread::get_id()];
+    lock.unlock();
+    run_block(block, scratch);
   });
 }
 

@@ -21,6 +21,8 @@ using namespace simd::HWY_NAMESPACE;
 // A block's keys, slots and results fit in L2 together, and an offset in it takes 16 bits.
 constexpr int64_t kBlockSize = 1 << 14;
 constexpr int kBlockSlotBits = 15;
+// This many keys of a block are searched for a repeat before the rest.
+constexpr int64_t kSampleSize = 512;
 // The least number of candidates to match at a time.
 constexpr int64_t kGroupSize = 1 << 11;
 // With more buckets than this, a block has too few candidates in each to be worth a visit.
@@ -129,9 +131,18 @@ class BlockNumbering {
     const uint64_t* keys = keys_ + start;
     const uint64_t* next_keys = keys_ + std::min(start + size, size_ - size);
     const Hasher& hasher = Hasher::Default();
-    const int64_t count =
-        DropRepeats(keys, size, next_keys, hasher.Multiplier(Hasher::kBlock, block), slots,
-                    &stand_ins_[start], kept);
+    uint16_t* stand_ins = &stand_ins_[start];
+    const auto drop_repeats = [&](int64_t first_keys) {
+      return DropRepeats(keys, first_keys, next_keys, hasher.Multiplier(Hasher::kBlock, block),
+                         slots, stand_ins, kept);
+    };
+    int64_t count = size;
+    if (const int64_t sample = std::min(size, kSampleSize); drop_repeats(sample) < sample) {
+      count = drop_repeats(size);
+    } else {  // Without one repeat in the sample, the search would cost more than it saves.
+      std::iota(stand_ins, stand_ins + size, 0);
+      std::iota(kept, kept + size, 0);
+    }
 
     // A counting sort, in the memory that the slots no longer need.
     uint16_t *buckets = slots, *sorted = slots + kBlockSize;
