@@ -34,12 +34,12 @@ def parse() -> tuple[argparse.Namespace, list[tuple[str, str]]]:
     add("--rounds", type=int, help="by default 9 for the main suite, else 5")
     add("--threads", type=int, default=0, help="for TensorFlow's ops; by default one a core")
     add("--json", type=Path, metavar="FILE", help="where to write the figures")
-    add("--chart", type=Path, metavar="FILE", help="where to draw the main suite's ratios")
+    add("--chart", type=Path, metavar="FILE", help="where to draw the models' and the main ratios")
     args = parser.parse_args()
     if args.list:
         parser.exit(message="".join(f"{x}: {' '.join(names)}\n" for x, names in SUITES.items()))
 
-    args.workloads = args.workloads or (BRIEF if args.brief else ["main", "limits"])
+    args.workloads = args.workloads or (BRIEF if args.brief else ["models", "main", "limits"])
     everything = [(suite, name) for suite, names in SUITES.items() for name in names]
     chosen = []
     for pattern in (x for x in args.workloads if x not in ("limits", "threads")):
@@ -68,7 +68,7 @@ def write(records: list[Record], args: argparse.Namespace) -> None:
     report.print_tables(records)
     if args.json:
         args.json.write_text(json.dumps({"machine": machine, "records": records}, indent=1))
-    if args.chart and any(record["suite"] == "main" for record in records):
+    if args.chart and any(record["suite"] in report.CHARTED for record in records):
         report.draw_chart(records, args.chart)
 
 

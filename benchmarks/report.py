@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks.measure import Record
 
+CHARTED = ("models", "main")
 _TENSORFLOWS = ("TensorFlow", "TF Text", "Keras")
 
 
@@ -63,10 +64,11 @@ def print_tables(records: list[Record]) -> None:
 
 
 def draw_chart(records: list[Record], path: Path) -> None:
-    """A bar for each peer of each main workload."""
+    """A bar for each peer of each whole model, and below those of each main workload."""
     from matplotlib.figure import Figure
 
-    records = [record for record in records if record["suite"] == "main"]
+    models, kernels = ([x for x in records if x["suite"] == suite] for suite in CHARTED)
+    records = models + kernels
     figure = Figure((8, 1 + 0.36 * len(records)), layout="constrained")
     axes = figure.subplots(subplot_kw={"xscale": "log"})
     kinds = {
@@ -85,6 +87,12 @@ def draw_chart(records: list[Record], path: Path) -> None:
         texts = [f"{_ratio(peer['ratio'])}× {peer['library']}" for peer in peers]
         axes.bar_label(bars, texts, padding=3, fontsize=8)
     axes.set_yticks(range(len(records)), [record["workload"] for record in records])
+    for row, title, group in ((0, "Whole models", models), (len(models), "Single ops", kernels)):
+        if group:
+            axes.axhline(row - 0.5, color="0.6", linewidth=0.8)
+            place = {"ha": "right", "va": "top", "transform": axes.get_yaxis_transform()}
+            axes.text(1, row - 0.35, title, fontweight="bold", **place)
+    axes.axvline(1, color="0.3", linewidth=0.8)
     axes.set(xlabel="Times faster than the peer", ylim=(len(records) - 0.4, -0.6))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(x=0.2)

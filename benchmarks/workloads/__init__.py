@@ -1,6 +1,15 @@
 """The suites, gathered from the families."""
 
-from benchmarks.workloads import bags, clicks, crosses, models, sequences, tokenizing, unique
+from benchmarks.workloads import (
+    bags,
+    clicks,
+    crosses,
+    models,
+    sequences,
+    tagger,
+    tokenizing,
+    unique,
+)
 
 _FAMILIES = (bags, unique, crosses, tokenizing, sequences)
 
@@ -10,5 +19,5 @@ SUITES = {
     "sweep": {name: work for family in _FAMILIES for name, work in family.SWEEP.items()},
     # The small suite calls each op on a batch of one.
     "small": {name: work for family in _FAMILIES for name, work in family.SMALL.items()},
-    "models": clicks.WORKLOADS | models.WORKLOADS,
+    "models": clicks.WORKLOADS | models.WORKLOADS | tagger.WORKLOADS,
 }

@@ -1,6 +1,5 @@
-"""The examples' models on their default data, beside the same models in stock ops."""
+"""The examples' models on their default data, beside the same models written in stock ops."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ import tensorflow as tf
 import tf_ops
 from benchmarks.timing import OURS, Contender
 from benchmarks.workloads.common import STOCK, Workload, graph
+from benchmarks.workloads.stock_segmenter import StockSegmenter
 from examples import ranking, segmentation
 from tf_ops._unique import UniquePerRow
 
@@ -50,55 +50,47 @@ def in_stock_ops(model: keras.Model) -> keras.Model:
     return keras.models.clone_model(model, clone_function=replace)
 
 
-def within(context: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    def run(*arguments: Any) -> Any:
-        with context():
-            return function(*arguments)
-
-    return run
-
-
-WAYS = {(OURS, "kernels"): contextlib.nullcontext, (STOCK, "tf_ops.portable"): tf_ops.portable}
-
-
-def epoch(library: str, way: str, model: keras.Model, data: Any, context: Any) -> Contender:
+def epoch(library: str, way: str, model: keras.Model, data: Any) -> Contender:
     """Gives the loss. Only the first epoch is compared, since rounding errors then grow apart."""
 
     def fit() -> float:
         return float(model.fit(data, shuffle=False, verbose=0).history["loss"][0])
 
-    return Contender(library, way, within(context, fit), [()], tolerance=1e-2)
+    return Contender(library, way, fit, [()], tolerance=1e-2)
 
 
 def rank(rng: np.random.Generator, outside: bool, train: bool) -> Iterator[Contender]:
     task = ranking.click_log()
     features, labels = ranking.features(task.train), task.train["label"].to_numpy(np.float32)
     data = tf.data.Dataset.from_tensor_slices((features, labels)).batch(512).cache()
-    by_hand = (STOCK, "ragged.cross_hashed, sparse.segment_mean")
-    for (library, way), context in {**WAYS, by_hand: contextlib.nullcontext}.items():
+    for library, way in ((OURS, "the example"), (STOCK, "ragged.cross_hashed, segment_mean")):
         keras.utils.set_random_seed(0)
         model, optimizer = ranking.build_model(features, task.crosses), ranking.adagrad()
-        if (library, way) == by_hand:
+        if library == STOCK:
             model, optimizer = in_stock_ops(model), ranking.adagrad(keras.optimizers.Adagrad)
         if train:
             model.compile(optimizer, "binary_crossentropy")
-            yield epoch(library, way, model, data, context)
+            yield epoch(library, way, model, data)
         else:
-            yield graph(library, way, within(context, model), [(x,) for x, _ in data.take(4)])
+            yield graph(library, way, model, [(x,) for x, _ in data.take(4)])
 
 
 def segment(rng: np.random.Generator, outside: bool, train: bool) -> Iterator[Contender]:
     data = segmentation.batches(segmentation.python_manual()).cache()
     list(data)  # Filling the cache fixes the order of the batches.
-    for (library, way), context in WAYS.items():
+    for library, way in ((OURS, "the example"), (STOCK, "Embedding, a CRF in tf.scan")):
         keras.utils.set_random_seed(0)
         tagger, segmenter = segmentation.build_models()
+        if library == STOCK:  # It starts from the same weights, and has the same dropout.
+            _, _, table, *stack = tagger.encoder.layers
+            tagger = segmenter = StockSegmenter(
+                *table.get_weights(), stack, *tagger.crf.get_weights()
+            )
         if train:
-            # Keras' Adam would square the stock gradient's repeated rows one by one.
-            tagger.compile(tf_ops.optimizers.LazyAdam(3e-3))
-            yield epoch(library, way, tagger, data, context)
+            tagger.compile(keras.optimizers.Adam(3e-3))
+            yield epoch(library, way, tagger, data)
         else:
-            yield graph(library, way, within(context, segmenter), [(x,) for x, _ in data.take(4)])
+            yield graph(library, way, segmenter, [(x,) for x, _ in data.take(4)])
 
 
 WORKLOADS: dict[str, Workload] = {

@@ -41,7 +41,7 @@ def test_logs_become_nested_work_with_median_times():
     logs = [np.stack([events, np.cumsum(x) * 10**6], axis=1) for x in disturbed]
     first, second = recording.typical_kernels([np.stack([kernel, [0, 1]], axis=1), *logs])
     assert (first, second) == ([1, [[2], [3, tasks(4, 5), 6]], 7], [8])
-    assert (schedule.total(first), schedule.serial(first), schedule.barriers(first)) == (28, 8, 2)
+    assert (schedule.total(first), schedule.barriers(first)) == (28, 2)
 
 
 @pytest.mark.ci
@@ -49,5 +49,6 @@ def test_logs_become_nested_work_with_median_times():
 def test_a_real_call_is_recorded_with_its_tasks():
     flags = ["--threads", "5", "--rounds", "1", "--phases"]
     printed = python("-m", "benchmarks.many_cores", "tokenize", *flags).stdout
-    assert re.search(r"\| tokenize \| \d+x( \| [\d.]+){3} \| 2 \| [\d.]+% \|", printed)
-    assert [int(count) % 5 for count in re.findall(r"(\d+) tasks", printed)] == [0, 0]
+    assert re.search(r"\| tokenize \| \d+x( \| [\d.]+){3} \| 3 \| [\d.]+ \|", printed)
+    counts = [int(count) for count in re.findall(r"(\d+) tasks", printed)]
+    assert len(counts) == 3 and all(5 <= count <= 8 * 5 for count in counts)

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._runtime import _internals
+from tf_ops._runtime._huge_pages import use_huge_pages
 
 HOST = "/device:CPU:0"  # This names no job or task, so an enclosing scope still chooses those.
 _BLOCK_VALUES = 2**20
@@ -38,6 +39,7 @@ def joined(blocks: Iterable[Any], shape: Sequence[int], dtype: Any) -> tf.Tensor
     """The blocks, one below the other, in host memory. `tf.concat` would hold them all twice."""
     with tf.device(HOST):
         whole, start = tf.raw_ops.Empty(shape=shape, dtype=dtype), 0
+        use_huge_pages(whole)  # No page has been touched yet, so this copies nothing.
         for block in blocks:
             rows = tf.range(start, start + block.shape[0])
             whole = tf.raw_ops.InplaceUpdate(x=whole, i=rows, v=block)

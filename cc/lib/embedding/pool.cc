@@ -73,6 +73,15 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
   const bool straddles = kQuantized || (row_bytes % kCacheLine != 0 && kCacheLine % row_bytes != 0);
   const W* weights = static_cast<const W*>(bags.weights);
   const bool divides = bags.combiner == Combiner::kMean || bags.combiner == Combiner::kSqrtN;
+  const auto prefetch = [&](int64_t i) __attribute__((always_inline)) {
+    const uintptr_t coming = RowAddress(table, ids[i], row_bytes);
+    for (size_t byte = 0; byte < kBytes; byte += kCacheLine) PrefetchLine(coming + byte);
+    if (straddles) PrefetchLine(coming + last_byte);
+  };
+  // Nothing runs ahead of a task's first rows, and a small batch has no others.
+  if (bags.rows.start(begin) == task.first_id) {
+    for (int64_t i = 0; i < std::min(ahead, task.num_ids); ++i) prefetch(i);
+  }
 
   for (int64_t bag = begin; bag < end; ++bag) {
     hn::Vec<D> pooled[kVectors];
@@ -85,9 +94,7 @@ bool PoolTile(const Task& task, int64_t begin, int64_t end, const Columns& tile)
     int64_t kept = stop - i;
     for (; i < stop; ++i) {
       // The prefetches run ahead into the following bags.
-      const uintptr_t coming = RowAddress(table, ids[std::min(i + ahead, last_id)], row_bytes);
-      for (size_t byte = 0; byte < kBytes; byte += kCacheLine) PrefetchLine(coming + byte);
-      if (straddles) PrefetchLine(coming + last_byte);
+      prefetch(std::min(i + ahead, last_id));
       // The ids are prefetched too, because Intel's prefetcher falls behind among so many misses.
       PrefetchLine(RowAddress(ids, i + ahead + kIdsAhead, sizeof(*ids)));
 
