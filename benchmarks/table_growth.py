@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
-from benchmarks.timing import OURS, Contender, time_block, warm_up
+from benchmarks.timing import OURS, Contender, time_block
 from tf_ops._runtime import _internals
 
 SIZES, WIDTH, BAGS, LENGTH = (200_000, 2_000_000), 64, 256, 32
@@ -42,7 +42,7 @@ def milliseconds(rows: int, setup: dict[str, Any]) -> float:
     batches = tuple(map(tf.RaggedTensor.from_tensor, drawn))
     contender = Contender(OURS, "", four_steps, [batches])
     with mock.patch.object(_internals, "is_host", lambda device: not setup.get("off_host")):
-        warm_up(contender, 20)  # This traces the step.
+        contender.run(*contender.batches[0])  # This traces the step.
     return time_block(contender, 2) / 4
 
 

@@ -49,7 +49,9 @@ class StockSegmenter(keras.Model):
         weights = self.transitions + _penalties()
         return weights[-1, :-1], weights[:-1, :-1], weights[:-1, -1]
 
-    def _losses(self, scores: tf.Tensor, mask: tf.Tensor, tags: tf.Tensor) -> tf.Tensor:
+    def _negative_log_likelihoods(
+        self, scores: tf.Tensor, mask: tf.Tensor, tags: tf.Tensor
+    ) -> tf.Tensor:
         start, inner, end = self._chain()
 
         def forward(alpha: tf.Tensor, step: Any) -> tf.Tensor:
@@ -68,7 +70,7 @@ class StockSegmenter(keras.Model):
         text, tags = data
         with tf.GradientTape() as tape:
             scores, mask = self.scores(text, training=True)
-            losses = self._losses(scores, mask, tf.transpose(tags.to_tensor()))
+            losses = self._negative_log_likelihoods(scores, mask, tf.transpose(tags.to_tensor()))
             loss = tf.reduce_mean(losses)
         # Keras' Adam would square the rows of a repeated id one by one. It walks the table anyway.
         gradients = map(tf.convert_to_tensor, tape.gradient(loss, self.trainable_variables))

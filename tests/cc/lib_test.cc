@@ -13,7 +13,7 @@
 #include "cc/base/available_memory.h"
 #include "cc/base/parallel.h"
 #include "cc/lib/cross/modulus.h"
-#include "cc/lib/embedding/transpose.h"
+#include "cc/lib/embedding/gradient.h"
 #include "tests/cc/testing.h"
 
 namespace tf_ops {
@@ -112,6 +112,32 @@ void TheTightestControlGroupBoundsMemory() {
   std::filesystem::remove_all(root);
 }
 
+void HotRowsHaveTheSameBitsOnAnyNumberOfThreads() {
+  using namespace embedding;
+  constexpr int64_t kDim = 3;
+  const int64_t uses[] = {5, kPieceUses - 1, kPieceUses, 1, kPieceUses + 1, 40 * kPieceUses + 7};
+  std::vector<int64_t> ids;
+  for (const int64_t& count : uses) ids.insert(ids.end(), count, &count - uses);
+  std::shuffle(ids.begin(), ids.end(), random_bits);
+  std::vector<float> values(ids.size() * kDim), first;
+  std::vector<double> exact(std::size(uses) * kDim);
+  for (size_t k = 0; k < values.size(); ++k) {
+    exact[ids[k / kDim] * kDim + k % kDim] += values[k] = 1 + random_bits() % 1000 / 999.0f;
+  }
+  PooledGradient slices{Bags(), values.data(), FloatType::kFloat32, kDim};
+  EXPECT(BagsOfOne("ids", Integers(ids.data(), ids.size()), &slices.bags).ok());
+  for (int threads : {1, 2, 7, 32}) {
+    const TestWorkers workers(threads, /*worth_sharing_ns=*/100);
+    TableGradient gradient;
+    EXPECT(CollectGradient({slices}, std::size(uses), kDim, &gradient, workers).ok());
+    std::vector<float> sums(exact.size());
+    WriteRows(gradient, FloatType::kFloat32, sums.data(), workers);
+    if (first.empty()) first = sums;
+    EXPECT(sums == first);
+    for (size_t k = 0; k < sums.size(); ++k) EXPECT(std::abs(sums[k] / exact[k] - 1) < 5e-6);
+  }
+}
+
 void TransposeSortsIdsOfAnyWidth() {
   for (int bits : {1, 11, 12, 32, 33, 62}) {
     std::vector<int64_t> ids(200'000);
@@ -150,5 +176,5 @@ int main() {
 #ifdef TF_OPS_TEST_ON_THREADS
                    TheSanitizerSeesARaceOfShortTasks,
 #endif
-                   TheTightestControlGroupBoundsMemory, TransposeSortsIdsOfAnyWidth});
+                   TheTightestControlGroupBoundsMemory, TransposeSortsIdsOfAnyWidth, HotRowsHaveTheSameBitsOnAnyNumberOfThreads});
 }

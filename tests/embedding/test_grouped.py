@@ -190,7 +190,7 @@ def test_the_layer_names_what_is_wrong():
         layer({"usr": ids})
     with raises(ValueError, "a key of weights = 'user' is not one of 'history'"):
         layer({"history": ids}, {"user": ids})
-    with raises(TypeError, "ids must be a dict, but is a list"):
+    with raises(TypeError, "ids must be a dict, or a dense matrix with a column for each feature"):
         layer([ids])
 
 

@@ -178,6 +178,11 @@ def _table_calls(form, make):
     packed = make.integers((form.table_rows, form.width + 8), 64, tf.uint8)
     tables = {"params": [table, variable, packed], "dtypes": [form.real, form.real, tf.float32]}
     yield "GroupedEmbeddingBag", {**group, **tables, "bits": [0, 0, 8], "dims": [0, 0, form.width]}
+    floats = {"params": [table, variable, table], "dtypes": [form.real] * 3, "dtype": form.real}
+    floats |= {"bits": [0] * 3, "dims": [0] * 3, "widths": [form.width] * 3}
+    if form.real == tf.float32:
+        floats |= {**tables, "bits": [0, 0, 8], "dims": [0, 0, form.width]}
+    yield "GroupedEmbeddingBagConcat", {**group, **floats}
     backward = {key: [value] * 3 for key, value in backward.items()}
     yield "GroupedEmbeddingBagGrad", {**group, **backward, "winners": winners}
 
@@ -197,12 +202,35 @@ def _update_calls(form, make, rules):
         "weight_decay": make.floats(dtype=tf.float64),
         "steps_before": make.exactly(3),
     }
+    pooled = [make.floats(form.rows, n * form.width, dtype=form.real) for n in (1, 2)]
+    bags = [make.integers(x, form.table_rows) for x in (make.items, (form.rows, form.steps))]
+    lookups = {
+        "gradient": [*pooled, repeated["gradient"]],
+        "ids": [*bags, repeated["ids"]],
+        "row_splits": make.splits,
+        "weights": [make.floats(*make.items)],
+        "weight_decays": make.floats(2, dtype=tf.float64),
+        "seeds": [0, 1],
+        "tables": [0, 0, 1],
+        "columns": [0, form.width, -1],
+        "is_ragged": [form.ragged, False, False],
+        "is_weighted": [True, False, False],
+        "is_padded": [False, True, False],
+        "padding_ids": [0, 1, 0],
+        "combiners": ["sqrtn", "mean", "sum"],
+        "names": ["a", "b", "c"],
+        "values_names": ["", "", ""],
+    }
     for rule in rules:
         slots, settings = RULES[rule]
         slot_shape = shape[:1] if rule == "rowwise" else shape
         state = {"slots": [tf.Variable(make.floats(*slot_shape)) for _ in range(slots)]}
         state["settings"] = make.floats(settings, dtype=tf.float64)
         yield "UpdateRows", {**step, **state, "rule": rule}
+        joint = {key: step[key] for key in ("learning_rate", "steps_before")} | lookups
+        joint["params"] = [tf.Variable(step["params"]) for _ in range(2)]
+        joint["slots"] = [tf.Variable(make.floats(*slot_shape)) for _ in range(2 * slots)]
+        yield "UpdateTables", {**joint, "settings": state["settings"], "rule": rule}
 
 
 def _value_calls(form, make):

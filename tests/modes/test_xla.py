@@ -183,7 +183,7 @@ def test_a_table_that_the_kernel_cannot_reach_is_updated_by_stock_ops(monkeypatc
     step = step.get_concrete_function(tf.TensorSpec([2], tf.int32))
     step(tf.constant([1, 1]))
     assert table.numpy().tolist() == [[1], [0.5], [1]]
-    assert "TfOpsUpdateRows" not in {op.type for op in step.graph.get_operations()}
+    assert not [op for op in step.graph.get_operations() if op.type.startswith("TfOpsUpdate")]
 
 
 def histories(make_model, x, y, **options):

@@ -68,7 +68,7 @@ def test_state_is_made_on_its_variables_device(default):
 def test_both_devices_take_the_same_steps_and_the_host_keeps_the_kernels(name, options):
     tables, optimizer = [table_on(HOST), table_on(STAND_IN)], ours(name, 0.1, **options)
     step, rng = traced_step(optimizer, tables), np.random.default_rng(0)
-    assert [x.op for x in nodes_of(step.graph)].count("TfOpsUpdateRows") == 1
+    assert [x.op for x in nodes_of(step.graph)].count("TfOpsUpdateTables") == 1
     for _ in range(2):
         gradient = random_gradient(rng, tf.zeros([10, 3]))
         step(gradient.indices, gradient.values)

@@ -214,3 +214,11 @@ def test_keys_chosen_to_collide_take_linear_time(rng):
         like = tf.strings.as_string(like, width=40) if keys.dtype == tf.string else like
         # Quadratic time would be a thousand times as long.
         assert min(map(seconds, [keys] * 3)) < 20 * min(map(seconds, [like] * 3))
+
+
+def test_repeats_after_a_long_run_of_distinct_values_are_found(rng):
+    # A block whose first values are distinct skips its own search for repeats.
+    x = rng.permutation(100_000)
+    x[np.arange(len(x)) % 2**14 > 5000] %= 3
+    for actual, expected in zip(tf_ops.unique(x), tf.unique(x), strict=True):
+        np.testing.assert_array_equal(actual, expected)

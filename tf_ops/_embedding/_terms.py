@@ -4,18 +4,15 @@ A tape gives `tf.IndexedSlices` with a row for each distinct id. In a graph thos
 If an optimizer takes the terms instead, nothing reads the rows, and TensorFlow prunes their op.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
-
-if TYPE_CHECKING:
-    from tf_ops._embedding._embedding_ops import Bags
 
 
 class Term(NamedTuple):
     """One lookup's part in a table's gradient."""
 
-    bags: "Bags"
+    bags: Any  # The lookup's `Bags`.
     gradient: tf.Tensor  # Of the pooled rows.
     column: int = 0  # Where this lookup's gradient starts, if several lie side by side.
 

@@ -146,7 +146,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
         """Makes every table. The first call of the layer does this.
 
         Args:
-            ids_shape: Shape or dict of them. Unused, because no table depends on it. Defaults to None.
+            ids_shape: Shapes. Unused, because no table depends on them. Defaults to None.
         """
         for bag in self._bags:
             bag.build()

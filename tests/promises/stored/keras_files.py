@@ -182,6 +182,18 @@ def _observe_heads(model):
     return {**tags, **logs, **training.state_after_a_step(model)}
 
 
+def packed():
+    """One matrix in and one out. The order of the features is not that of their names."""
+    x = keras_inputs("tags")
+    tables = {name: {"input_dim": 10, "output_dim": dim} for name, dim in [("a", 2), ("b", 3)]}
+    features = {"z": "b", "x": "a", "y": "b", "w": "a"}
+    pooled = layers.GroupedEmbeddingBag(tables, features, concatenate=True)(x["tags"])
+    model = training.fill(keras.Model(x, {"pooled": pooled}))
+    model.compile(optimizers.Adagrad(0.1))
+    training.step(model)
+    return model
+
+
 def span_finder():
     """A model around a tagger, whose encoder and CRF it shares."""
     x = keras_inputs("tags")
@@ -218,6 +230,7 @@ FIXTURES = {
     "tagger": _keras_file(trained_tagger, observe_tagger),
     "heads": _keras_file(_tagger_with_heads, _observe_heads),
     "tagger_h5": _keras_file(lambda: training.fill(tagger()), _tags_and_weights, "model.h5"),
+    "packed": _keras_file(packed, training.outputs_and_next_step),
     "span_finder": _keras_file(span_finder, _outputs_and_weights),
     **{
         name: _keras_file(functools.partial(_table_trained_by, x), training.outputs_and_next_step)

@@ -7,7 +7,7 @@ import tf_ops
 from tests.promises.stored import keras_files
 from tests.promises.stored.fixture import Fixture
 from tests.promises.stored.inputs import BATCH, IDS, LABELS, keras_inputs, numbers
-from tests.promises.stored.training import fill, loss_of
+from tests.promises.stored.training import fill, loss_of, step
 from tf_ops import crf
 
 SPECS = {
@@ -129,7 +129,21 @@ def _export_spans(folder):
     return _load(folder)
 
 
+def _save_joint_step(folder):
+    model, saved = keras_files.packed(), tf.Module()
+    saved.train = tf.function(lambda: step(model), input_signature=[], autograph=False)
+    saved.state = [x.value for x in (*model.weights, *model.optimizer.variables)]
+    tf.saved_model.save(saved, folder / "model", signatures={})
+    return saved
+
+
+def _observe_joint_step(model):
+    model.train()
+    return {"next state": [x.numpy() for x in model.state]}
+
+
 FIXTURES = {
+    "joint_step": Fixture(_save_joint_step, _load, _observe_joint_step),
     "spans_export": Fixture(_export_spans, _load, lambda x: x.serve({"tags": BATCH["tags"]})),
     "every_op": Fixture(_save_every_op, _load, _observe_every_op),
     "export": Fixture(_export, _load, _observe_export),
