@@ -18,6 +18,7 @@ CHECKSUMS = {
     "3": "7b3b1d91f37bca5add1de0bddafeb72a072827b64e2f52da0806cf34ba99534f",
     "4": "27be9792eed7c9c36c0d93f1822c0fd06ed9f1e48b74b1df0f3dedf568125586",
     "5": "29f02a4229922cd0f11793f0ef2d18facae3e3649176cc461670c560b1d1a569",
+    "6": "a538e66ede6b535d625a085febffa8988da4eed71b9aa409c97537bed6a6c84f",
 }
 # These stored results were wrong, and the right ones take their place. The F1 of a training step
 # came from the scores before it and the transitions after it, which `predict` never combines.
