@@ -83,9 +83,8 @@ def segment(rng: np.random.Generator, outside: bool, train: bool) -> Iterator[Co
         tagger, segmenter = segmentation.build_models()
         if library == STOCK:  # It starts from the same weights, and has the same dropout.
             _, _, table, *stack = tagger.encoder.layers
-            tagger = segmenter = StockSegmenter(
-                *table.get_weights(), stack, *tagger.crf.get_weights()
-            )
+            (rows,), (transitions,) = table.get_weights(), tagger.crf.get_weights()
+            tagger = segmenter = StockSegmenter(rows, stack, transitions)
         if train:
             tagger.compile(keras.optimizers.Adam(3e-3))
             yield epoch(library, way, tagger, data)
