@@ -3,8 +3,8 @@
 namespace tf_ops {
 namespace {
 
-// Work that is just worth sharing makes this many tasks. It makes more only to give each thread one,
-// which keeps a task at about 10 microseconds or longer, as in TensorFlow's own ops.
+// Work that is just worth sharing makes this many tasks. It makes more only to give each thread
+// one, which keeps a task at about 10 microseconds or longer, as in TensorFlow's own ops.
 constexpr int kLeastTasks = 4, kMostTasks = 10;
 // Spare tasks let the others make up for a thread that wakes late or is preempted.
 constexpr int kTasksPerThread = 8;

@@ -37,7 +37,8 @@ Buffer<int64_t> Partition(const Workers& workers, int64_t size, int64_t buckets,
   std::fill_n(totals, buckets, 0);
   for (int64_t chunk = 0; chunk < chunks.count; ++chunk) {
     int64_t* __restrict counts = &histograms[chunk * buckets];
-    for (int64_t b = 0; b < buckets; ++b) counts[b] = std::exchange(totals[b], totals[b] + counts[b]);
+    for (int64_t b = 0; b < buckets; ++b)
+      counts[b] = std::exchange(totals[b], totals[b] + counts[b]);
   }
   LengthsToSplits(splits);
 

@@ -10,8 +10,8 @@ namespace tf_ops {
 // Runs tasks on a pool of threads and on the calling one. The caller waits only for tasks that
 // another thread has started, so a busy pool can slow it down but never block it.
 //
-// A kernel has one of these for the length of a call. benchmarks/estimate/recording.cc links its own
-// version of the members that are not inline, and so can time whole calls.
+// A kernel has one of these for the length of a call. benchmarks/estimate/recording.cc links its
+// own version of the members that are not inline, and so can time whole calls.
 class PoolWorkers : public Workers {
  public:
   explicit PoolWorkers(int count);

@@ -43,7 +43,10 @@ class Strings {
   // multiple of four holds a quarter as many bytes, right after that one.
   template <class String>
   explicit Strings(const String* data, bool is_tagged = false)
-      : data_(data), stride_(sizeof(String)), is_tagged_(is_tagged), get_([](const void* strings, int64_t i) {
+      : data_(data),
+        stride_(sizeof(String)),
+        is_tagged_(is_tagged),
+        get_([](const void* strings, int64_t i) {
           const String& string = static_cast<const String*>(strings)[i];
           return std::string_view(string.data(), string.size());
         }) {}

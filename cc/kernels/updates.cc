@@ -148,7 +148,8 @@ class UpdateTables final : public BagKernel {
 
     std::vector<std::vector<PooledGradient>> lookups(num_tables);
     std::vector<double> job_ns(num_tables);
-    const tensorflow::OpInputList upstream = call.InputList("gradient"), ids = call.InputList("ids");
+    const tensorflow::OpInputList upstream = call.InputList("gradient"),
+                                  ids = call.InputList("ids");
     for (int i = 0; i < count(); ++i) {
       const int t = table_of_[i];
       PooledGradient* lookup = &lookups[t].emplace_back();

@@ -176,5 +176,6 @@ int main() {
 #ifdef TF_OPS_TEST_ON_THREADS
                    TheSanitizerSeesARaceOfShortTasks,
 #endif
-                   TheTightestControlGroupBoundsMemory, TransposeSortsIdsOfAnyWidth, HotRowsHaveTheSameBitsOnAnyNumberOfThreads});
+                   TheTightestControlGroupBoundsMemory, TransposeSortsIdsOfAnyWidth,
+                   HotRowsHaveTheSameBitsOnAnyNumberOfThreads});
 }

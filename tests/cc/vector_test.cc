@@ -136,7 +136,8 @@ void AdagradUpdatesOneRow() {
     TableGradient gradient;
     EXPECT(BagsOfOne("ids", Integers(&id, 1), &slices.bags).ok());
     EXPECT(CollectGradient({slices}, 3, dim, &gradient, workers).ok());
-    UpdateRows({table.data(), FloatType::kFloat32, 3, dim, {squares.data()}, dim}, gradient, {Rule::kAdagrad, &epsilon, rate, 0, 0, 0}, workers);
+    UpdateRows({table.data(), FloatType::kFloat32, 3, dim, {squares.data()}, dim}, gradient,
+               {Rule::kAdagrad, &epsilon, rate, 0, 0, 0}, workers);
     for (int64_t k = 0; k < 3 * dim; ++k) {
       const double x = k / dim == id ? g[k % dim] : 0;
       EXPECT(squares[k] == 1 + x * x);

@@ -136,6 +136,8 @@ def test_what_is_wrong_is_named():
         layer(MATRIX + [1, 0, 0])
     with raises(ValueError, "[batch, 3] with a column for each feature, but has shape (2, 2)"):
         layer(MATRIX[:, :2])
+    with raises(TypeError, "a column for each feature, but is a list"):
+        layer([np.arange(3)] * 3)
     with raises(TypeError, "weights must be a dense matrix like ids"):
         layer(MATRIX, {"user": tf.ones([2, 1])})
     with raises(ValueError, "needs every feature, but ids lacks ['history', 'candidate']"):

@@ -210,3 +210,29 @@ def test_a_subclass_still_sees_each_variable_and_each_row_once():
     tables = [tf.Variable(tf.zeros([3, 1])) for _ in range(2)]
     Watching(1.0).apply([tf.IndexedSlices(tf.ones([3, 1]), tf.constant([2, 0, 2]))] * 2, tables)
     assert seen == [[0, 2]] * 2 and tables[1].numpy()[:, 0].tolist() == [-1, 0, -2]
+
+
+@pytest.mark.parametrize("make", [optimizers.SGD, keras.optimizers.SGD])
+@pytest.mark.parametrize("lookups", [1, 2])
+def test_the_gradient_of_weights_reads_the_rows_from_before_the_step(make, lookups):
+    table, weights, optimizer = tf.Variable(tf.ones([2, 64])), tf.ones([2000, 1]), make(1.0)
+    optimizer.build([table])
+
+    def pool(w):
+        ids = [tf.zeros([2000, 1], tf.int64)] * lookups
+        if lookups == 1:
+            return tf_ops.embedding_bag(table, ids[0], w)
+        return tf.add_n(tf_ops.grouped_embedding_bag([table] * 2, ids, [None, w]))
+
+    @tf.function
+    def step():
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            pooled = tf.recompute_grad(pool)(weights)
+        of_table, of_weights = tape.gradient(pooled, [table, weights])
+        optimizer.apply([of_table])
+        return of_weights
+
+    for _ in range(100):
+        table.assign(tf.ones([2, 64]))
+        np.testing.assert_array_equal(step(), 64)

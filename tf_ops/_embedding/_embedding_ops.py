@@ -117,20 +117,34 @@ def bags_of(op: tf.Operation) -> Iterator[tuple[Bags, int]]:
         next_weights += len(weights)
 
 
+def after_reads(gradient: tf.Tensor, table: tf.Tensor, reads: list[tf.Tensor]) -> tf.Tensor:
+    """Makes what a table's update is computed from wait for `reads`, which need the old rows.
+
+    TensorFlow does not always order the two by itself, for example under `tf.recompute_grad`.
+    """
+    if not reads or table.dtype != tf.resource or tf.executing_eagerly():
+        return gradient
+    with tf.control_dependencies(reads):
+        return tf.identity(gradient)
+
+
 def _pool_gradients(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
     (bags, weights_index), gradient = next(bags_of(op)), tf.convert_to_tensor(gradient)
     result: list[Any] = [None] * len(op.inputs)
-    if _internals.needs_gradient(op, 0):
-        result[0] = bags.table_gradient(op.inputs[0], gradient)
     if bags.weights and _internals.needs_gradient(op, weights_index):
         result[weights_index] = bags.weights_gradient(op.inputs[0], gradient)
+        gradient = after_reads(gradient, op.inputs[0], [result[weights_index]])
+    if _internals.needs_gradient(op, 0):
+        result[0] = bags.table_gradient(op.inputs[0], gradient)
     return result
 
 
 def _dots_gradients(op: tf.Operation, cotangent: tf.Tensor) -> list[Any]:
     table, *others, gradient = op.inputs
     bags = next(bags_of(op))[0]._replace(weights=[tf.convert_to_tensor(cotangent)])
-    return [bags.table_gradient(table, gradient), *(None for _ in others), bags.pool(table)]
+    pooled = bags.pool(table)
+    of_table = bags.table_gradient(table, after_reads(gradient, table, [pooled]))
+    return [of_table, *(None for _ in others), pooled]
 
 
 def _table_gradient_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:

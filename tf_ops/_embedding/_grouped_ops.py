@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._embedding._embedding_ops import Bags, bags_of, table_shape
+from tf_ops._embedding._embedding_ops import Bags, after_reads, bags_of, table_shape
 from tf_ops._embedding._terms import Term, with_terms
 from tf_ops._runtime import _internals, _library
 from tf_ops._runtime._library import ops
@@ -139,15 +139,20 @@ def _pool_gradients(
     """`places` may give, for each cotangent, a wider matrix that holds it and its column there."""
     result: list[Any] = [None] * len(op.inputs)
     trained: dict[int, tuple[Lookup, tf.Tensor]] = {}
+    terms: dict[int, Term] = {}
     matrices = list(map(Matrix, op.inputs, op.get_attr("bits"), op.get_attr("dims")))
     for i, (bags, weights_index) in enumerate(bags_of(op)):
         if cotangents[i] is None:
             continue
         gradient = tf.convert_to_tensor(cotangents[i])
-        if not matrices[i].bits and _internals.needs_gradient(op, i):
-            trained[i] = (matrices[i], bags), gradient
+        reads = []
         if bags.weights and _internals.needs_gradient(op, weights_index):
             result[weights_index] = _weights_gradient(matrices[i], bags, gradient)
+            reads = [result[weights_index]]
+        if not matrices[i].bits and _internals.needs_gradient(op, i):
+            gradient = after_reads(gradient, matrices[i].source, reads)
+            trained[i] = (matrices[i], bags), gradient
+            terms[i] = Term(bags, *places[i]) if places and not reads else Term(bags, gradient)
     if not trained:
         return result
 
@@ -156,13 +161,8 @@ def _pool_gradients(
     lookups, gradients = map(list, zip(*trained.values(), strict=True))
     for i, part in zip(trained, table_gradients(lookups, gradients), strict=True):
         by_table.setdefault(id(matrices[i].source), {})[i] = part
-
-    def term(i: int) -> Term:
-        (_, bags), gradient = trained[i]
-        return Term(bags, *places[i]) if places else Term(bags, gradient)
-
     for parts in by_table.values():
-        result[min(parts)] = with_terms(merged(list(parts.values())), list(map(term, parts)))
+        result[min(parts)] = with_terms(merged(list(parts.values())), [terms[i] for i in parts])
     return result
 
 

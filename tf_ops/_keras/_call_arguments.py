@@ -38,6 +38,20 @@ def _ids(name: str, value: Any) -> Any:
 BAGS: Converters = {"ids": _ids, "weights": functools.partial(_arguments.tensor, like=tf.float64)}
 
 
+def _grouped_ids(name: str, value: Any) -> Any:
+    """A list of arrays stays one, and is refused: it could mean rows as well as columns."""
+    if (
+        name == "ids"
+        and isinstance(value, list | tuple)
+        and any(getattr(x, "ndim", 0) for x in value)
+    ):
+        return [_arguments.discrete(f"ids[{i}]", x, tf.int64) for i, x in enumerate(value)]
+    return _ids(name, value)
+
+
+GROUPED_BAGS: Converters = {**BAGS, "ids": _grouped_ids}
+
+
 class _Call(NamedTuple):
     positional: list[str]
     dicts: set[str]

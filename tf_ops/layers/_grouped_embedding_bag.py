@@ -55,6 +55,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
     Call arguments:
         ids: Dict. For any of the features, its ids `[..., length]`; dense, ragged or sparse. Or one
             matrix `[batch, features]`, with a column for each feature in the order of `features`.
+            A model makes a matrix of a DataFrame and loses its names, so select them in that order.
         weights: Dict. For some of those features, numbers in the layout of their ids. With a matrix
             of ids, a matrix of the same shape. Defaults to None.
 
@@ -70,7 +71,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
             With `concatenate`, also if there is no feature, or one has the combiner None.
     """
 
-    _converters = _call_arguments.BAGS
+    _converters = _call_arguments.GROUPED_BAGS
 
     def __init__(
         self,

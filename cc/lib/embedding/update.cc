@@ -179,8 +179,8 @@ void UpdateRange(const TrainedTable& table, const TableGradient& gradient, const
   constexpr int kRules = static_cast<int>(Rule::kFtrl) + 1;
   WithFloatType(table.type, [&](auto element) {
     WithConstant<kRules>(static_cast<int>(step.rule) + 1, [&](auto number) {
-      UpdateAs<decltype(element), static_cast<Rule>(number - 1)>({table, gradient, step},
-                                                                 begin, end);
+      UpdateAs<decltype(element), static_cast<Rule>(number - 1)>({table, gradient, step}, begin,
+                                                                 end);
     });
   });
 }

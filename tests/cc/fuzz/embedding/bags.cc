@@ -1,8 +1,8 @@
 #include "cc/base/jobs.h"
 #include "cc/lib/embedding/dots.h"
+#include "cc/lib/embedding/gradient.h"
 #include "cc/lib/embedding/pool.h"
 #include "cc/lib/embedding/quantize.h"
-#include "cc/lib/embedding/gradient.h"
 #include "cc/lib/embedding/winners.h"
 #include "tests/cc/fuzz/embedding/embedding.h"
 
@@ -181,7 +181,8 @@ void CheckGradient(Choices& choices, const Workers& workers) {
   const Floats gradient(choices, table.type, bags * dim, table.range);
   // A table that several features share has several lookups. Copies of one stand in for them.
   const int copies = routes || choices.Coin() ? 1 : choices.Between(2, 3);
-  const std::vector<PooledGradient> lookups(copies, {lookup.bags, gradient.data(), table.type, dim});
+  const std::vector<PooledGradient> lookups(copies,
+                                            {lookup.bags, gradient.data(), table.type, dim});
   TableGradient sorted;
   const Transpose& transpose = sorted.uses;
   if (!lookup.Accepts(routes ? TransposeBags({lookup.bags}, table_rows, &sorted.uses, workers)
