@@ -30,6 +30,7 @@ class Contender:
     comparable: Callable[[Any], list[np.ndarray]] = arrays
     tolerance: float = 1e-4
     batches_that_agree: int | None = None  # None compares the results of all batches.
+    arrays_that_agree: int | None = None  # None compares all the arrays of a result.
 
     def results(self) -> list[list[np.ndarray]]:
         return [self.comparable(self.run(*batch)) for batch in self.batches]
@@ -43,7 +44,11 @@ def check_agreement(ours: Contender, peers: Sequence[Contender]) -> None:
             continue
         message, tolerance = f"{peer.library} ({peer.way}) disagrees", ours.tolerance
         pairs = list(zip(peer.results(), expected, strict=True))[: peer.batches_that_agree]
-        for a, b in (pair for batch in pairs for pair in zip(*batch, strict=True)):
+        for a, b in (
+            pair
+            for batch in pairs
+            for pair in list(zip(*batch, strict=True))[: peer.arrays_that_agree]
+        ):
             if a.dtype.kind == "f":
                 np.testing.assert_allclose(a, b, tolerance, tolerance, err_msg=message)
             else:

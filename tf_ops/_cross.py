@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._runtime import _direct, _internals
+from tf_ops._runtime._internals import EagerTensor, type_number
 from tf_ops._runtime._library import ops
 from tf_ops._tensors import TensorLike, _arguments, _inputs
 
@@ -14,6 +15,7 @@ tf.no_gradient("TfOpsCross")
 tf.no_gradient("TfOpsCrossHashed")
 
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
+_INT64 = tf.int64.as_datatype_enum
 _KERNEL_TYPES = frozenset((tf.string, tf.int32, tf.int64))
 
 
@@ -76,7 +78,7 @@ def cross_hashed(
             or out of range.
         tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES`.
     """
-    return _inputs.ragged(*_hash(_columns(inputs), num_buckets, checked_hash_key(hash_key), name))
+    return _inputs.ragged(*_hash(inputs, False, num_buckets, checked_hash_key(hash_key), name))
 
 
 def sparse_cross(
@@ -141,7 +143,7 @@ def sparse_cross_hashed(
         tf.errors.ResourceExhaustedError: If the result would exceed `TF_OPS_MAX_CROSSES`.
     """
     key = checked_hash_key(hash_key) or _DEFAULT_HASH_KEY
-    return _sparse(*_hash(_columns(inputs, dense_last=True), num_buckets, key, name))
+    return _sparse(*_hash(inputs, True, num_buckets, key, name))
 
 
 def checked_hash_key(hash_key: int | None) -> int:
@@ -215,27 +217,39 @@ def _join(columns: dict[str, Any], separator: TensorLike, name: str | None) -> A
     return ops.tf_ops_cross(**columns, separator=separator, name=name)
 
 
-def _hash(columns: dict[str, Any], num_buckets: int, hash_key: int, name: str | None) -> Any:
+def _hash(inputs: Any, dense_last: bool, num_buckets: int, hash_key: int, name: str | None) -> Any:
     num_buckets = _arguments.integer("num_buckets", num_buckets, least=0)
-    options = {"num_buckets": num_buckets, "hash_key": hash_key}
-    call = _direct_call(columns, options)
-    return (call and _direct.run(*call)) or ops.tf_ops_cross_hashed(**columns, **options, name=name)
+    if direct := _direct_columns(inputs, dense_last):
+        attributes = (*direct[1], "num_buckets", num_buckets, "hash_key", hash_key)
+        if outputs := _direct.run("TfOpsCrossHashed", direct[0], attributes, 2):
+            return outputs
+    columns = _columns(inputs, dense_last)
+    return ops.tf_ops_cross_hashed(**columns, num_buckets=num_buckets, hash_key=hash_key, name=name)
 
 
-def _direct_call(columns: dict[str, Any], options: dict[str, Any]) -> Any:
-    """The arguments of `_direct.run`, if all inputs are eager. Otherwise None."""
-    values, splits = columns["values"], columns["row_splits"]
-    if {*map(type, values), *map(type, splits)} != {_internals.EagerTensor}:
+def _direct_columns(inputs: Any, dense_last: bool) -> tuple[list[Any], tuple[Any, ...]] | None:
+    """What `_columns` gives, as inputs and attributes for `_direct.run`, if all is eager."""
+    if type(inputs) not in (list, tuple):
         return None
-    attributes = {
-        "Tvalues": list(map(_internals.type_number, values)),
-        "Tsplits": list(map(_internals.type_number, splits)),
-        "is_ragged": columns["is_ragged"],
-        "dense_last": columns["dense_last"],
-        "out_splits_type": columns["out_splits_type"].as_datatype_enum,
-        **options,
-    }
-    return "TfOpsCrossHashed", [*values, *splits], sum(attributes.items(), ()), 2
+    values, splits, is_ragged = [], [], []
+    for x in inputs:
+        kind = type(x)
+        is_ragged.append(kind is tf.RaggedTensor or kind is tf.SparseTensor)
+        values.append(x.values if is_ragged[-1] else x)
+        if type(values[-1]) is not EagerTensor:
+            return None
+        if kind is tf.RaggedTensor:
+            splits.append(x.row_splits)
+        elif kind is tf.SparseTensor:
+            if x.shape.rank != 2 or not (made := _inputs.direct_splits(x)):
+                return None
+            splits += made
+    split_types = [type_number(x) for x in splits if type(x) is EagerTensor]
+    if split_types != [_INT64] * len(splits):  # Narrow splits decide the type of the result's.
+        return None
+    types = ("Tvalues", list(map(type_number, values)), "Tsplits", split_types)
+    layout = ("is_ragged", is_ragged, "dense_last", dense_last, "out_splits_type", _INT64)
+    return values + splits, types + layout
 
 
 def _sparse(values: tf.Tensor, splits: tf.Tensor) -> tf.SparseTensor:

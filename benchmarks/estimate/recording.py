@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -49,7 +50,16 @@ class Recorder:
             variant = tf.load_op_library(library.name)
             self._library = ctypes.CDLL(library.name)
         self._library.count_events.restype = ctypes.c_int64
-        with mock.patch.object(tf, "load_op_library", return_value=variant):
+        load = ctypes.CDLL
+
+        def load_variant(path: str, *args: Any, **kwargs: Any) -> ctypes.CDLL:
+            is_ours = str(path).endswith("tf_ops/_kernels.so")
+            return self._library if is_ours else load(path, *args, **kwargs)
+
+        with (
+            mock.patch.object(tf, "load_op_library", return_value=variant),
+            mock.patch.object(ctypes, "CDLL", load_variant),
+        ):
             importlib.import_module("tf_ops")
 
     def record(self, call: Callable[[], object], threads: int) -> np.ndarray:

@@ -81,7 +81,8 @@ def in_keras(ids: np.ndarray, labels: np.ndarray) -> Contender:
     x = keras.layers.Concatenate()([f(x) for f, x in zip(layers, inputs.values(), strict=True)])
     model = compiled(inputs, x, keras.optimizers.Adagrad)
     epoch = fitting(model, (by_name(ids), labels), layers[WATCHED].embeddings)
-    return Contender("Keras", "Embedding, Adagrad", epoch, [()])
+    # Keras updates repeated ids wrongly, so its loss agrees but its rows do not.
+    return Contender("Keras", "Embedding, Adagrad", epoch, [()], arrays_that_agree=1)
 
 
 def in_pytorch(ids: np.ndarray, labels: np.ndarray) -> Contender:

@@ -37,7 +37,7 @@ def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
     if rank is not None and rank <= item_rank:
         raise ValueError(f"{name} must have rank {item_rank + 1} or more, but has shape {x.shape}")
     if isinstance(x, tf.SparseTensor):
-        if direct := _direct.run("TfOpsSparseToRowSplits", [x.indices, x.dense_shape], (), 1):
+        if direct := direct_splits(x):
             return Rows(x.values, direct)
         splits = ops.tf_ops_sparse_to_row_splits(x.indices, x.dense_shape, argument=name)
         if not tf.executing_eagerly() and x.shape[:-1].is_fully_defined():
@@ -48,6 +48,11 @@ def rows(name: str, x: TensorLike, item_rank: int = 0) -> Rows:
         rows_are_dense = (values.shape.rank or 0) > item_rank + 1
         return Rows(values, [] if rows_are_dense else [x.nested_row_splits[-1]])
     return Rows(x, [])
+
+
+def direct_splits(x: tf.SparseTensor) -> list[tf.Tensor] | None:
+    """The row splits of an eager sparse tensor in a list, or None for the ordinary path."""
+    return _direct.run("TfOpsSparseToRowSplits", [x.indices, x.dense_shape], (), 1)
 
 
 def values_name(x: TensorLike, item_rank: int = 0) -> str:
