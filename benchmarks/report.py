@@ -95,7 +95,7 @@ def draw_chart(records: list[Record], path: Path) -> None:
     axes.axvline(1, color="0.3", linewidth=0.8)
     axes.set(xlabel="Times faster than the peer", ylim=(len(records) - 0.4, -0.6))
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(x=0.2)
+    axes.margins(x=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
