@@ -44,7 +44,7 @@ def _figures(way: str, count: int) -> str:
     return f"{built - start:.1f} | {time.perf_counter() - built:.1f} | {gigabytes:.2f}"
 
 
-def _main() -> None:
+def main() -> None:
     argparse.ArgumentParser("python -m benchmarks.many_tables", description=__doc__).parse_args()
     print("| Model | Tables | Building, s | First step, s | Peak, GB |\n|---|---|---|---|---|")
     for way, count in ((way, count) for way in _WAYS for count in _COUNTS):
@@ -55,4 +55,4 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    _main()
+    main()
