@@ -144,8 +144,12 @@ def test_what_is_wrong_is_named():
         layer({"user": ids["user"]})
     with raises(ValueError, "ids['user'] must have rank 2, but has shape (1, 1, 1)"):
         layer(ids | {"user": tf.constant([[[1]]])})
-    with refuses("ids['history'] has 2 examples, but ids['user'] has 1"):
-        layer(ids | {"history": ragged([[1], []])})
     large = {**TABLES, "users": {"input_dim": 2**11 + 1, "output_dim": 1}}
     with raises(TypeError, "ids of dtype float16 cannot tell 2049 rows apart"):
         layer_of(tables=large)(MATRIX.astype(np.float16))
+
+
+def test_features_with_other_numbers_of_examples_are_named():
+    ids = dict.fromkeys(FEATURES, tf.constant([[1]])) | {"history": ragged([[1], []])}
+    with refuses("ids['history'] has 2 examples, but ids['user'] has 1"):
+        layer_of()(ids)

@@ -186,7 +186,9 @@ def test_the_gradients_of_the_crf(bounded, rng):
 def test_the_gradients_of_bags(combiner, rng):
     """Also where the way there used the kernels, and only the way back has stock ops."""
     ids = rng.integers(-1, 9, (30, 4))
-    floats = [tf.constant(rng.integers(4, size=(9, 3)), tf.float32), tf.random.uniform([30, 4])]
+    floats = [
+        tf.constant(x, tf.float32) for x in (rng.integers(4, size=(9, 3)), rng.random((30, 4)))
+    ]
     floats = floats[: 1 + (combiner != "max")]
 
     def pool(table, weights=None):

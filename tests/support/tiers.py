@@ -16,6 +16,7 @@ VERSION_DEPENDENT = {
     "optimizers",
     "promises",
     "test_building.py",
+    "test_direct_calls.py",
     "test_float16_checkpoints.py",
     "test_model_quantizing.py",
     "test_package.py",

@@ -160,7 +160,9 @@ class _Bags:
         rows = self._rows
 
         def describe(i: tf.Tensor) -> tuple[Any, ...]:
-            return rows.where(i), " = ", self._given[i], " is not in [0, ", self._table_rows, ")"
+            column = rows.name.removeprefix("ids[:")  # Such a name is that of a matrix's column.
+            place = (rows.where(i),) if column == rows.name else ("ids[", i, column)
+            return *place, " = ", self._given[i], " is not in [0, ", self._table_rows, ")"
 
         return checked(pooled, self._bad, describe, rows.any(self._bad)[:, None])
 
