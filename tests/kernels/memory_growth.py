@@ -47,7 +47,7 @@ def failing_calls():
 
 
 def in_a_session(op, arguments):
-    """Gives a function that runs the call, or None if the op's definition refuses it."""
+    """Gives a function that runs the call, or None if no kernel can be made for it."""
     graph = tf.Graph()
 
     def copy(value):
@@ -73,8 +73,10 @@ def in_a_session(op, arguments):
         return None
     session = tf.compat.v1.Session(graph=graph, config=CONFIG)
     session.run(graph.get_collection("start"))
-    # Unlike `run`, this does not search the Python source to decorate each error.
-    return session._make_callable_from_options(CallableOptions(target=[OPS[op].name]))
+    try:  # Unlike `run`, this does not search the Python source to decorate each error.
+        return session._make_callable_from_options(CallableOptions(target=[OPS[op].name]))
+    except tf.errors.InvalidArgumentError:
+        return None
 
 
 def growth(functions, rounds):
