@@ -19,7 +19,7 @@ _BLOCK_VALUES = 2**20
 
 
 def is_large(shape: Sequence[int]) -> bool:
-    """Whether an array is more than a block."""
+    """Whether an array is worth handling in blocks."""
     return math.prod(shape) > _BLOCK_VALUES
 
 
@@ -27,11 +27,12 @@ def row_blocks(shape: Sequence[int], first_row: int = 0) -> Iterator[slice]:
     """Cuts the rows of an array into blocks. Random values come in fours, and so do these rows."""
     start, end = first_row, first_row + shape[0]
     # Blocks shrink a little, one after another. glibc cannot fit an aligned block into the room
-    # that one of the same size has left, and would grow the heap for each.
+    # that one of the same size has left, and would grow the heap for each. Each of its arenas
+    # also keeps a few freed blocks, so a block is at most half of what counts as large.
     for share in itertools.cycle(range(1024, 512, -1)):
         if start >= end:
             return
-        fours = _BLOCK_VALUES * share // 1024 // (4 * max(1, math.prod(shape[1:])))
+        fours = _BLOCK_VALUES * share // 2048 // (4 * max(1, math.prod(shape[1:])))
         yield slice(start, start := min(start + 4 * max(1, fours), end))
 
 
