@@ -11,6 +11,8 @@ LEFT_OUT = {
         "test_it_is_one_op_forward_and_one_backward",
     ],
     "they choose an implementation, or run on other threads or in other processes": [
+        "converted",
+        "export",
         "package",
         "test_concurrency.py",
         "test_distributed.py",
