@@ -8,7 +8,7 @@ from tf_ops import _portable  # noqa: F401  # isort: skip  (registers the twins 
 from tf_ops import addons, crf, layers, metrics, models, optimizers, tagging
 from tf_ops._build_facts import build_info
 from tf_ops._embedding._quantized import QuantizedTable, quantize_table
-from tf_ops._export._saved_model import export
+from tf_ops._export._export import export, library_path
 from tf_ops._keras._functions import (
     cross,
     cross_hashed,
@@ -43,6 +43,7 @@ __all__ = [
     "greedy_constrained_sequence",
     "grouped_embedding_bag",
     "layers",
+    "library_path",
     "metrics",
     "models",
     "optimizers",

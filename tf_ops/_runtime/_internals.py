@@ -378,10 +378,31 @@ def at_once() -> Iterator[None]:
         _set_keras_state("stateless_scope", stateless_scope)
 
 
-def store_each_variable_once(archive: keras.export.ExportArchive) -> None:
-    """Keras 3.12 lists its own wrappers beside the variables within them, and so writes both."""
-    for name in ("variables", "trainable_variables", "non_trainable_variables"):
-        setattr(_get(archive, "_tf_trackable"), name, [*map(stored_value, getattr(archive, name))])
+# ---- SavedModels
+
+_parse_saved_model = _find("tensorflow.python.saved_model.loader_impl:parse_saved_model")
+
+
+def asset_names(folder: str) -> set[str]:
+    """The assets that the SavedModel in a folder names, if it has one. Loading would run it."""
+    try:
+        graphs = _parse_saved_model(folder).meta_graphs
+    except OSError:
+        return set()
+    return {asset.filename for graph in graphs for asset in graph.asset_file_def}
+
+
+def attach_captured(root: Any, traces: list[Any]) -> None:
+    """Makes the variables and lookup tables that some concrete functions use children of `root`.
+
+    Nothing public leads from a captured handle to its table. The lists have the names that Keras
+    gives them, because checkpoints find variables by such paths.
+    """
+    variables = {id(x): x for f in traces for x in (*f.trainable_variables, *f.variables)}
+    handles = [x for trace in traces for x in trace.captured_inputs]
+    owners = [getattr(x, "_parent_trackable", lambda: None)() for x in handles]
+    others = {id(x): x for x in owners if x is not None and not isinstance(x, tf.Variable)}
+    root._all_variables, root._misc_assets = list(variables.values()), list(others.values())
 
 
 # ---- Optimizers
