@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tf_ops._embedding._embedding_ops import Bags
 from tf_ops._embedding._grouped_ops import bag_arguments, other_device
-from tf_ops._embedding._tables import Table, Update, doubles, rate_tensor, table_of
+from tf_ops._embedding._tables import Table, Update, doubles, handles, rate_tensor, table_of
 from tf_ops._embedding._terms import Term, terms_of
 from tf_ops._runtime import _internals, _library
 from tf_ops._tensors import _arguments
@@ -47,8 +47,8 @@ def update_jointly(updates: list[Update], names: list[str]) -> tf.Operation | No
     terms = [term for own in by_table for term in own]
     with tf.device(first.variable.device):
         return _library.ops.tf_ops_update_tables(
-            params=[x.variable.handle for x in updates],
-            slots=[_internals.stored_value(slot).handle for x in updates for slot in x.rule.slots],
+            params=handles([x.variable for x in updates]),
+            slots=handles([slot for x in updates for slot in x.rule.slots]),
             gradient=[term.gradient for term in terms],
             settings=doubles(first.rule.settings),
             learning_rate=rate_tensor(first.learning_rate),

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_ops._embedding._embedding_ops import Bags
 from tf_ops._embedding._grouped_ops import Lookup, Matrix, pool_group
+from tf_ops._embedding._loading import note_handle_use
 from tf_ops._embedding._looked_up import note_lookup
 from tf_ops._runtime import _internals
 from tf_ops._runtime._library import ops
@@ -36,6 +37,13 @@ class Update(NamedTuple):
     weight_decay: Any
     steps_before: Any
     seed: int  # For the random rounding of half types.
+
+
+def handles(variables: Sequence[Any]) -> list[tf.Tensor]:
+    """For an op that writes these variables."""
+    stored = list(map(_internals.stored_value, variables))
+    note_handle_use(*stored)
+    return [x.handle for x in stored]
 
 
 def doubles(value: Any) -> tf.Tensor:
@@ -89,8 +97,8 @@ class Table(Protocol):
         for variable, gradient, rule, rate, decay, steps_before, seed in updates:
             with tf.device(variable.device):
                 ops.on(variable).tf_ops_update_rows(
-                    variable.handle,
-                    [_internals.stored_value(slot).handle for slot in rule.slots],
+                    *handles([variable]),
+                    handles(rule.slots),
                     gradient.indices,
                     gradient.values,
                     doubles(rule.settings),
@@ -113,8 +121,10 @@ class WholeTable(Table):
         """The rows for one call. A variable is read in place, by its handle."""
         values = _internals.stored_value(self.variables[0])
         handle = _internals.watched_handle(values)
-        source = _arguments.tensor("params", values) if handle is None else handle
-        return Matrix(source, self.bits, self._dim)
+        if handle is None:
+            return Matrix(_arguments.tensor("params", values), self.bits, self._dim)
+        note_handle_use(values)
+        return Matrix(handle, self.bits, self._dim)
 
     @staticmethod
     def find_rows(asked: list[tuple["WholeTable", Bags]]) -> list[Lookup]:

@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._export import _examples
 from tf_ops._export._signature import with_named_tensors
 from tf_ops._runtime import _internals
 
@@ -34,8 +35,16 @@ def writer(
     serve = tf.function(lambda inputs: model(inputs, training=False), input_signature=[specs])
     serve.get_concrete_function()
     functions = {"serve": serve, "serving_default": with_named_tensors(serve, specs, names)}
-    signatures = functions | {name: _signature(x) for name, x in endpoints.items()}
-    functions |= endpoints
+    further = dict(endpoints)
+    if examples is not False:
+        parse = _examples.parser(model, specs, names, examples)
+        further["serve_examples"] = tf.function(
+            lambda examples: serve(parse(examples)),
+            input_signature=[_examples.SPEC],
+            autograph=False,
+        )
+    signatures = functions | {name: _signature(x) for name, x in further.items()}
+    functions |= further
     traces = {name: x.get_concrete_function() for name, x in functions.items()}
     if portable:
         for name, trace in traces.items():

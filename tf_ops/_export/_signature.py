@@ -1,7 +1,7 @@
 """The signature that servers call: plain tensors, by name. Clients depend on these names."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -21,15 +21,28 @@ def _parts(name: str, x: Any) -> dict[str, Any]:
     return {name + suffix: part for suffix, part in zip(suffixes, parts, strict=True)}
 
 
-def _named(structure: Any, prefix: str, names: list[str | None]) -> dict[str, Any]:
+def leaf_names(structure: Any, prefix: str, names: Sequence[str | None]) -> list[str]:
     """A leaf is named after its keys, if it has any, or else by `names`, or else by its number."""
-    named: dict[str, Any] = {}
-    leaves = keras.tree.flatten_with_path(structure)
-    for number, (path, x) in enumerate(leaves):
+    found = []
+    for number, (path, _) in enumerate(keras.tree.flatten_with_path(structure)):
         name = names[number] if number < len(names) else None
         if any(isinstance(key, str) for key in path):
             name = "_".join(map(str, path))
-        parts = _parts(name or f"{prefix}_{number}", x)
+        found.append(name or f"{prefix}_{number}")
+    return found
+
+
+def names_of_specs(specs: Any, names: Sequence[str | None]) -> list[str | None]:
+    """A spec's own name comes before that of its input."""
+    pairs = itertools.zip_longest(keras.tree.flatten(specs), names)
+    return [getattr(spec, "name", None) or name for spec, name in pairs]
+
+
+def _named(structure: Any, prefix: str, names: Sequence[str | None]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    leaves = keras.tree.flatten(structure)
+    for name, x in zip(leaf_names(structure, prefix, names), leaves, strict=True):
+        parts = {} if x is None else _parts(name, x)
         if clash := named.keys() & parts:
             raise ValueError(f"two {prefix}s of the model would both be named {clash.pop()!r}")
         named |= parts
@@ -38,8 +51,7 @@ def _named(structure: Any, prefix: str, names: list[str | None]) -> dict[str, An
 
 def with_named_tensors(serve: Callable[[Any], Any], specs: Any, names: list[str]) -> Any:
     """`serve`, traced to take and give named tensors. `names` are those of the model's inputs."""
-    leaves = keras.tree.flatten(specs)
-    given = [getattr(x, "name", None) or n for x, n in itertools.zip_longest(leaves, names)]
+    leaves, given = keras.tree.flatten(specs), names_of_specs(specs, names)
     inputs = [tf.TensorSpec.from_spec(x, name) for name, x in _named(specs, "input", given).items()]
 
     def call(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:

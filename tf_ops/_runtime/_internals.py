@@ -6,6 +6,7 @@ A name that a release has dropped never breaks the import. The feature that need
 
 import contextlib
 import functools
+import gc
 import inspect
 import pkgutil
 import types
@@ -381,6 +382,34 @@ def at_once() -> Iterator[None]:
 # ---- SavedModels
 
 _parse_saved_model = _find("tensorflow.python.saved_model.loader_impl:parse_saved_model")
+# Nothing public has a say in where a loaded variable goes. A registered class makes the objects
+# that were saved under its name, in `_deserialize_from_proto`.
+_recreate_variable = _find("tensorflow.python.saved_model.load:Loader._recreate_variable")
+_UninitializedVariable = _find(f"{_VARIABLES}:UninitializedVariable")
+_save_options = _find("tensorflow.python.saved_model.save_context:get_save_options")
+_register_serializable = _find("tensorflow.python.saved_model.registration:register_serializable")
+
+
+def register_saved_class(package: str, name: str, matches: Callable[[Any], bool]) -> Any:
+    """A class decorator. Where a name is gone it does nothing, so that saving and loading work."""
+    needed = (_register_serializable, _recreate_variable, _save_options)
+    if not all(map(inspect.isfunction, needed)):
+        return lambda cls: cls
+    return _register_serializable(package, name, matches)
+
+
+def saves_variable_devices() -> bool:
+    """Whether the SavedModel that is being written was asked to note where its variables are."""
+    policy = _save_options().experimental_variable_policy
+    return policy != tf.saved_model.experimental.VariablePolicy.NONE
+
+
+def variable_to_restore(stored: Any, ignores_strategy: bool) -> tf.Variable:
+    """The variable, still without a value, that `tf.saved_model.load` makes of a description."""
+    loader = types.SimpleNamespace(_save_options=tf.saved_model.LoadOptions())
+    plain = tf.variable_creator_scope(lambda _, **arguments: _UninitializedVariable(**arguments))
+    with plain if ignores_strategy else contextlib.nullcontext():
+        return _recreate_variable(loader, stored)[0]
 
 
 def asset_names(folder: str) -> set[str]:
@@ -393,7 +422,7 @@ def asset_names(folder: str) -> set[str]:
 
 
 def attach_captured(root: Any, traces: list[Any]) -> None:
-    """Makes the variables and lookup tables that some concrete functions use children of `root`.
+    """Makes the variables, lookup tables and assets that some traces use children of `root`.
 
     Nothing public leads from a captured handle to its table. The lists have the names that Keras
     gives them, because checkpoints find variables by such paths.
@@ -401,6 +430,10 @@ def attach_captured(root: Any, traces: list[Any]) -> None:
     variables = {id(x): x for f in traces for x in (*f.trainable_variables, *f.variables)}
     handles = [x for trace in traces for x in trace.captured_inputs]
     owners = [getattr(x, "_parent_trackable", lambda: None)() for x in handles]
+    if texts := {id(x) for x in handles if x.dtype == tf.string and x.shape == []}:
+        # An asset's path has no way back at all, and would be saved as a constant.
+        assets = (x for x in gc.get_objects() if issubclass(type(x), tf.saved_model.Asset))
+        owners += [x for x in assets if id(x.asset_path) in texts]
     others = {id(x): x for x in owners if x is not None and not isinstance(x, tf.Variable)}
     root._all_variables, root._misc_assets = list(variables.values()), list(others.values())
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from tf_ops._embedding._blocks import HOST
+from tf_ops._embedding._loading import device_off_host
 from tf_ops._runtime import _internals
 
 
@@ -13,14 +14,10 @@ from tf_ops._runtime import _internals
 def on_the_host(layer_name: str) -> Iterator[None]:
     """Variables that are made within this are in host memory, and so are their first values."""
     strategy = tf.distribute.get_strategy()
-    # Parameter servers keep variables on their hosts, whatever devices the strategy lists.
-    has_servers = isinstance(strategy, tf.distribute.ParameterServerStrategy)
-    if tf.distribute.has_strategy() and not has_servers:
-        for device in strategy.extended.parameter_devices:
-            if tf.DeviceSpec.from_string(device).device_type not in (None, "CPU"):
-                raise ValueError(
-                    f"layer {layer_name!r} has on_host=True, but {type(strategy).__name__} puts "
-                    f"its variables on {device}; leave on_host out, or give the strategy CPUs"
-                )
+    if device := device_off_host(strategy):
+        raise ValueError(
+            f"layer {layer_name!r} has on_host=True, but {type(strategy).__name__} puts "
+            f"its variables on {device}; leave on_host out, or give the strategy CPUs"
+        )
     with _internals.at_once(), tf.device(HOST):
         yield
