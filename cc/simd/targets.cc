@@ -76,7 +76,7 @@ Status ChooseTargetFromEnvironment() {
 }  // namespace tf_ops::simd
 
 // TensorFlow ships Highway's headers but not its library, and dispatch needs just these two
-// functions of it. They are hidden symbols, so TensorFlow's own dispatch is not affected.
+// functions of it. targets.h renames the namespace, so TensorFlow's own dispatch is not affected.
 namespace hwy {
 
 int64_t SupportedTargets() {
