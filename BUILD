@@ -23,23 +23,36 @@ cc_library(
     hdrs = glob([folder + "/**/*.h" for folder in LIB_FOLDERS]),
     copts = COPTS,
     linkstatic = True,
+    # Highway's checks need its library, and this links only its headers.
+    local_defines = ["HWY_IS_DEBUG_BUILD=0"],
     # Highway has a file include itself once for each target.
     textual_hdrs = LIB_SOURCES,
-    deps = ["@tensorflow//:highway"],
+    deps = ["@tf_ops_highway//:headers"],
 )
 
-cc_binary(
-    name = "_kernels.so",
+# A server that links ops statically depends on this. Nothing refers to an op's registration, so the
+# linker would drop it without alwayslink.
+cc_library(
+    name = "ops",
     srcs = glob([
         "cc/kernels/*",
         "cc/ops/*",
     ]),
     copts = COPTS,
-    linkopts = ["-Wl,-z,defs"],
-    linkshared = True,
+    linkstatic = True,
     visibility = ["//visibility:public"],
     deps = [
         ":lib",
-        "@tensorflow//:framework",
+        "@org_tensorflow//tensorflow/core:framework",
+        "@org_tensorflow//tensorflow/core:lib",
     ],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "_kernels.so",
+    linkopts = ["-Wl,-z,defs"],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":ops"],
 )

@@ -1,9 +1,12 @@
 workspace(name = "tf_ops")
 
 load("//bazel:stand_in.bzl", "stand_in")
-load("//bazel:tensorflow.bzl", "installed_tensorflow")
+load("//bazel:tensorflow.bzl", "installed_highway", "installed_tensorflow")
 
-installed_tensorflow(name = "tensorflow")
+# BUILD uses the labels of TensorFlow's source, so that it also works in a workspace which has that.
+installed_tensorflow(name = "org_tensorflow")
+
+installed_highway(name = "tf_ops_highway")
 
 # Bazel's own toolchains load these. The build needs only native rules, and so downloads nothing.
 stand_in(
