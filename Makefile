@@ -5,7 +5,9 @@ VENV := .venv
 PEERS_VENV := .venv-peers
 BIN := $(VENV)/bin
 CC_FILES = $(shell find cc tests/cc benchmarks -name '*.cc' -o -name '*.h')
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# pytest's own count of cores ignores a container's limits. The shell of each recipe expands this.
+JOBS := "$$($(BIN)/python -m build_support.jobs)"
+PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 CC_TESTS := $(BIN)/python -m build_support.cc_tests
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
@@ -110,7 +112,7 @@ format: $(VENV)/lint.installed
 
 # This needs Bazel 7 on the PATH. QUICK=1 uses the configuration of that name in .bazelrc.
 bazel: $(VENV)/build.installed
-	bazel --batch build --repo_env=PYTHON_BIN_PATH=$(abspath $(BIN))/python \
+	bazel --batch build --jobs=$(JOBS) --repo_env=PYTHON_BIN_PATH=$(abspath $(BIN))/python \
 	  $(if $(QUICK),--config=quick) $(ARGS) //:_kernels.so
 	$(BIN)/python bazel/check_library.py bazel-bin/_kernels.so
 

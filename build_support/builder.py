@@ -5,12 +5,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 from build_support import target, toolchain
+from build_support.jobs import in_parallel
 
 # BUILD repeats these folders and flags for Bazel.
 TENSORFLOW_FOLDERS = ["cc/kernels", "cc/ops"]
@@ -25,24 +24,10 @@ COMPILE_FLAGS = [
     "-Wextra",
     "-I.",
 ]
-BYTES_PER_COMPILER = 2**30
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 def sources(*folders: str) -> list[str]:
     return [str(path) for folder in folders for path in sorted(Path(folder).rglob("*.cc"))]
-
-
-def in_parallel(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int | None = None
-) -> list[_Result]:
-    """Maps `work` over the items, by default on as many threads as cores and memory allow."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    jobs = jobs or min(len(os.sched_getaffinity(0)), max(1, memory // BYTES_PER_COMPILER))
-    with ThreadPoolExecutor(jobs) as pool:
-        return list(pool.map(work, items))
 
 
 def _is_slow(source: str) -> bool:

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from build_support.builder import LIB_FOLDERS, Builder, in_parallel, sources
+from build_support.builder import LIB_FOLDERS, Builder, sources
+from build_support.jobs import in_parallel
 
 FUZZ = Path("tests/cc/fuzz")
 FAMILIES = sorted(folder.name for folder in Path("cc/lib").iterdir())

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from build_support.builder import in_parallel
 from build_support.cc_tests import FAMILIES, FUZZ, build, family_programs
+from build_support.jobs import in_parallel
 
 WORK = Path("build/fuzz")
 
