@@ -52,7 +52,7 @@ class BuildSdist(sdist):
 
 
 setup(
-    install_requires=[*target.requirements(), target.versions.KERAS_REQUIREMENT],
+    install_requires=[*target.wheel_requirements(), target.versions.KERAS_REQUIREMENT],
     ext_modules=[
         Extension(OP_LIBRARY, sources(*TENSORFLOW_FOLDERS, *LIB_FOLDERS)),
         Extension("tf_ops._build_facts", [*sources("cc/pybind", "cc/simd"), "cc/base/limits.cc"]),

@@ -12,7 +12,7 @@ from build_support import target, toolchain
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
     toolchain.compiler()  # A missing compiler is reported before TensorFlow is downloaded.
-    return target.requirements()
+    return target.build_requirements()
 
 
 get_requires_for_build_editable = get_requires_for_build_wheel

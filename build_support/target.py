@@ -1,4 +1,8 @@
-"""The TensorFlow to build for: the one named in TF_OPS_TENSORFLOW, the user's, or the newest."""
+"""The TensorFlow to build for.
+
+It is the first of these: the one named in TF_OPS_TENSORFLOW, one that the same command installs,
+the user's own, and the newest.
+"""
 
 import json
 import os
@@ -11,7 +15,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from build_support import installers
+from packaging.requirements import Requirement
+
+from build_support import installers, request
 
 # The module is run by its path, because importing it would import the unbuilt package.
 versions = SimpleNamespace(
@@ -27,6 +33,11 @@ if (spec := importlib.util.find_spec("tensorflow")) and spec.origin:  # Not just
     facts = tf.__version__, tf.sysconfig.get_include(), defines, tf.sysconfig.get_link_flags()
 print("", json.dumps(facts), sep="\\n")
 """
+_LIST_VERSIONS = f"""
+import importlib.metadata as m, json
+found = {{x: y.version for x in {request.DISTRIBUTIONS} for y in m.distributions(name=x)}}
+print("", json.dumps(found), sep="\\n")
+"""
 
 
 class TensorFlow(NamedTuple):
@@ -36,23 +47,35 @@ class TensorFlow(NamedTuple):
     link_flags: list[str]
 
 
-def requirements() -> list[str]:
-    """Returns the requirement on TensorFlow, if any, for both the build and its wheel."""
+def build_requirements() -> list[str]:
+    """Returns the TensorFlow, if any, that the installer must fetch for the build."""
     if named := _named():
         return [named]
-    # The user's version is not pinned. Installers reuse a cached wheel in other environments,
-    # where a pin would replace TensorFlow. A mismatch fails on import and says how to rebuild.
-    return [] if _users() else [f"tensorflow{versions.TENSORFLOW_SPECIFIER}"]
+    if coming := _coming():
+        return [coming]
+    return [] if _users() else [_narrowed("tensorflow")]
+
+
+def wheel_requirements() -> list[str]:
+    """Returns the TensorFlow, if any, that the wheel brings with it."""
+    if named := _named():
+        return [named]
+    # Installers reuse a cached wheel in other environments, where a pin would replace TensorFlow.
+    # And metadata cannot ask for either of two distributions, so the wheel asks for none if
+    # tensorflow-cpu may be on its way. A mismatch fails on import and says how to rebuild.
+    if _request().requirements or _request().has_unread_parts or _users():
+        return []
+    return [f"tensorflow{versions.TENSORFLOW_SPECIFIER}"]
 
 
 @cache
 def tensorflow() -> TensorFlow:
-    """Describes the TensorFlow to build for. What `requirements` returns must be installed."""
+    """Describes the TensorFlow to build for. `build_requirements` must be installed."""
     named = _named()
-    found = (None if named else _users()) or _describe(installers.own_python())
+    found = (None if named or _coming() else _users()) or _describe(installers.own_python())
     if found is None or (named and found.version != named.partition("==")[2]):
         sys.exit(
-            f"tf_ops needs '{requirements()[0]}' to build, but {sys.executable} has "
+            f"tf_ops needs '{build_requirements()[0]}' to build, but {sys.executable} has "
             f"{found.version if found else 'none'}. Install it, or build with isolation."
         )
     return found
@@ -67,8 +90,53 @@ def _named() -> str | None:
             f"TF_OPS_TENSORFLOW = {named!r} must name one release, as in 'tensorflow==2.20.0' or "
             "'tensorflow-cpu==2.18.1'."
         )
-    _check_supported(named.partition("==")[2], "TF_OPS_TENSORFLOW names")
+    name, _, version = named.partition("==")
+    _check_supported(version, "TF_OPS_TENSORFLOW names")
+    if _request().installs:
+        present = {x.name for x in _request().requirements} | set(_users_versions())
+        if present and name not in present:
+            other = present.pop()
+            sys.exit(
+                f"TF_OPS_TENSORFLOW = {named!r} would install {name} over {other}, which has the "
+                f"same files. Set it to '{other}=={version}'."
+            )
     return named
+
+
+@cache
+def _request() -> request.Request:
+    return request.read(installers.command())
+
+
+def _coming() -> str | None:
+    """The TensorFlow that the same command asks for, unless the installer will keep the user's."""
+    if not _request().requirements:
+        return None
+    asked = _request().requirements[0]
+    if asked.url:
+        return f"{asked.name} @ {asked.url}"
+    narrowed = _narrowed(asked.name)
+    present = _users_versions().get(asked.name)
+    fits = present and Requirement(narrowed).specifier.contains(present, prereleases=True)
+    return None if fits and not _request().upgrades else narrowed
+
+
+def _narrowed(name: str) -> str:
+    """Joins the supported range with all that the command says of the same distribution."""
+    said = [x for x in _request().requirements + _request().constraints if x.name == name]
+    bounds = [bound for requirement in said for bound in requirement.specifier]
+    for bound in bounds:
+        if bound.operator == "==" and bound.version != "2.*":  # That one spans the whole range.
+            _check_supported(bound.version, "this install asks for")
+    return ",".join([f"{name}{versions.TENSORFLOW_SPECIFIER}", *map(str, bounds)])
+
+
+@cache
+def _users_versions() -> dict[str, str]:
+    """The version of each distribution that the user has, found without importing it."""
+    python = installers.users_python()
+    printed = subprocess.check_output([python.executable, "-c", _LIST_VERSIONS], env=python.environ)
+    return dict(json.loads(printed.splitlines()[-1]))
 
 
 @cache

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from build_support.target import TensorFlow
 
-OLDEST_HIGHWAY = (1, 2)
+OLDEST_HIGHWAY = (1, 3)
 
 _GET_A_COMPILER = (
     "Install g++ (Debian and Ubuntu: `apt-get install g++`), or name your compiler in CXX."

@@ -57,10 +57,19 @@ def refusal(site, tensorflow=None, **env):
 )
 def test_another_tensorflow_gets_the_command_that_rebuilds(site, installer, origin, command):
     record(site, "tf_ops", INSTALLER=installer, **{"direct_url.json": json.dumps(origin)})
-    problem, rebuild, _, restore = refusal(site, OTHER_PATCH)
+    problem, rebuild, _, restore, next_time = refusal(site, OTHER_PATCH)
     assert f"built for TensorFlow {BUILT}, but {OTHER_PATCH} is installed" in problem
     assert rebuild.endswith(command)
     assert restore.endswith(f" tensorflow=={BUILT}")
+    assert f"TF_OPS_TENSORFLOW=tensorflow=={OTHER_PATCH} " in next_time
+
+
+def test_two_tensorflows_are_both_removed_before_one_is_installed(site):
+    record(site, "tensorflow")
+    record(site, "tensorflow_cpu")
+    problem, command = refusal(site, OTHER_PATCH)
+    assert "tensorflow and tensorflow-cpu have overwritten each other's files" in problem
+    assert command.endswith(f"uninstall tensorflow tensorflow-cpu && {PIP} tensorflow-cpu=={BUILT}")
 
 
 def test_a_checkout_is_rebuilt_in_place(site):

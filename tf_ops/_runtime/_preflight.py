@@ -23,14 +23,14 @@ def _installed_record(name: str) -> str:
     return next(filter(None, (distribution.read_text(name) for distribution in found)), "")
 
 
-def _install_command(requirement: str, anew: bool = False) -> str:
-    if _installed_record("INSTALLER").strip() == "uv":
-        words, again = ["uv", "pip", "install", "--python", sys.executable], "--reinstall"
-    else:
-        words, again = [sys.executable, "-m", "pip", "install"], "--force-reinstall"
-    # Both installers would otherwise take the wheel that they built last time.
-    flags = [again, "--no-deps", "--no-cache-dir"] if anew else []
-    return shlex.join([*words, *flags, requirement])
+def _pip_command(verb: str, *words: str) -> str:
+    if _installed_by_uv():
+        return shlex.join(["uv", "pip", verb, "--python", sys.executable, *words])
+    return shlex.join([sys.executable, "-m", "pip", verb, *words])
+
+
+def _installed_by_uv() -> bool:
+    return _installed_record("INSTALLER").strip() == "uv"
 
 
 def _rebuild_command() -> str:
@@ -43,13 +43,27 @@ def _rebuild_command() -> str:
         source = f"{vcs['vcs']}+{source}@{vcs['commit_id']}"
     elif not source or source.endswith(".whl"):
         source = "PATH_OF_A_CLONE_OR_SDIST"
-    return _install_command(source, anew=True)
+    # Both installers would otherwise take the wheel that they built last time.
+    again = "--reinstall" if _installed_by_uv() else "--force-reinstall"
+    return _pip_command("install", again, "--no-deps", "--no-cache-dir", source)
+
+
+def _distributions() -> list[str]:
+    names = ["tensorflow", "tensorflow-cpu"]
+    return [name for name in names if any(metadata.distributions(name=name))]
+
+
+def _requirement(version: str) -> str:
+    # The two distributions share their files, so one must not be installed over the other.
+    name = "tensorflow-cpu" if "tensorflow-cpu" in _distributions() else "tensorflow"
+    return f"{name}=={version}"
 
 
 def _restore_command(version: str) -> str:
-    # The two distributions share their files, so one must not be installed over the other.
-    name = "tensorflow-cpu" if any(metadata.distributions(name="tensorflow-cpu")) else "tensorflow"
-    return _install_command(f"{name}=={version}")
+    install = _pip_command("install", _requirement(version))
+    if len(present := _distributions()) > 1:  # Removing only one would break the other.
+        return f"{_pip_command('uninstall', *present)} && {install}"
+    return install
 
 
 def _version_built_for() -> str:
@@ -73,13 +87,18 @@ def _check_tensorflow(built: str) -> None:
 
     if installed == built:  # Even a patch release does not promise the same C++ interface.
         return
-    if _versions.supports_tensorflow(installed):
-        advice = f"Rebuild tf_ops:\n  {_rebuild_command()}\nor go back:"
-    else:
-        advice = f"tf_ops supports {_versions.TENSORFLOW_RANGE}, so go back:"
+    problem = f"tf_ops was built for TensorFlow {built}, but {installed} is installed."
+    restore = f"  {_restore_command(built)}"
+    if len(_distributions()) > 1:
+        problem += " tensorflow and tensorflow-cpu have overwritten each other's files."
+        raise ImportError(f"{problem} Keep one:\n{restore}")
+    if not _versions.supports_tensorflow(installed):
+        supported = _versions.TENSORFLOW_RANGE
+        raise ImportError(f"{problem} tf_ops supports {supported}, so go back:\n{restore}")
     raise ImportError(
-        f"tf_ops was built for TensorFlow {built}, but {installed} is installed. {advice}\n"
-        f"  {_restore_command(built)}"
+        f"{problem} Rebuild tf_ops:\n  {_rebuild_command()}\nor go back:\n{restore}\n"
+        "To build for it when installing into a new environment, set "
+        f"TF_OPS_TENSORFLOW={_requirement(installed)} and pass --no-cache-dir."
     )
 
 
@@ -97,7 +116,7 @@ def _check_keras() -> None:
     if _versions.minor_release(keras.__version__) < _versions.OLDEST_KERAS:
         raise ImportError(
             f"tf_ops needs {_versions.KERAS_REQUIREMENT}, but {keras.__version__} is installed. "
-            f"Run:\n  {_install_command(_versions.KERAS_REQUIREMENT)}"
+            f"Run:\n  {_pip_command('install', _versions.KERAS_REQUIREMENT)}"
         )
     _check_backend(keras.backend.backend())
 
