@@ -60,7 +60,7 @@ def coordinate(
     auc = keras.metrics.AUC()(task.test["label"].to_numpy(), model(ranking.features(task.test)))
     print(f"Test AUC {auc:.4f}")
     if args.export:
-        tf_ops.export(model, args.export)
+        tf_ops.export(model, args.export, portable=args.portable)
         print(f"Exported to {args.export}")
 
 
@@ -79,6 +79,7 @@ def main() -> None:
         "--checkpoints", metavar="FOLDER", help="to save in and resume from; all tasks must see it"
     )
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel, likewise")
+    parser.add_argument("--portable", action="store_true", help="export stock ops only")
     parser.add_argument("--servers", type=int, default=2, help="of the local cluster")
     parser.add_argument("--workers", type=int, default=2, help="of the local cluster")
     args = parser.parse_args()

@@ -200,6 +200,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
+    parser.add_argument("--portable", action="store_true", help="export stock ops only")
     args = parser.parse_args()
 
     train = read(args.train)
@@ -227,7 +228,7 @@ def main() -> None:
     for start, end, kind, chance in zip(*(x.to_list()[0] for x in found), strict=True):
         print(f"  {' '.join(words[start:end])}: {kind.decode()}, {chance:.0%}")
     if args.export:
-        tf_ops.export(finder, args.export)
+        tf_ops.export(finder, args.export, portable=args.portable)
         print(f"Exported to {args.export}")
 
 

@@ -192,6 +192,7 @@ def main() -> None:
         help="the type to train them in, or to pack them into after training",
     )
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
+    parser.add_argument("--portable", action="store_true", help="export stock ops only")
     args = parser.parse_args()
 
     if args.adult:
@@ -217,7 +218,7 @@ def main() -> None:
     print(sample.assign(predicted=model(features(sample))[:, 0]).round(2).to_string(index=False))
     print(f"Test accuracy {accuracy:.4f}, AUC {auc:.4f}")
     if args.export:
-        tf_ops.export(model, args.export)
+        tf_ops.export(model, args.export, portable=args.portable)
         print(f"Exported to {args.export}\n")
 
 

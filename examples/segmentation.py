@@ -107,6 +107,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="by default 6 for a file, else 3")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
+    parser.add_argument("--portable", action="store_true", help="export stock ops only")
     args = parser.parse_args()
 
     if not args.train:
@@ -126,7 +127,7 @@ def main() -> None:
         print(f"{''.join(words)}\n  -> {' '.join(words)}")
     print(f"Test word F1 {word_f1(test, found):.2f}")
     if args.export:
-        tf_ops.export(segmenter, args.export)
+        tf_ops.export(segmenter, args.export, portable=args.portable)
         print(f"Exported to {args.export}\n")
 
 

@@ -47,7 +47,7 @@ def in_stock_ops(model: keras.Model) -> keras.Model:
     def replace(layer: keras.Layer) -> keras.Layer:
         return StockLayer(layer, functions[type(layer)]) if type(layer) in functions else layer
 
-    return keras.models.clone_model(model, clone_function=replace)
+    return keras.models.clone_model(model, model.input, replace)
 
 
 def epoch(library: str, way: str, model: keras.Model, data: Any) -> Contender:

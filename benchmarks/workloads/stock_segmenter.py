@@ -8,14 +8,38 @@ import tensorflow as tf
 
 from examples.segmentation import BINS, PADDING, B, E, M, S
 
-_FORBIDDEN = -1e4
+FORBIDDEN = -1e4
 
 
 def _penalties() -> np.ndarray:
     """Indexed `[from, to]`, with the start in the last row and the end in the last column."""
-    edge, penalties = 4, np.full((5, 5), _FORBIDDEN, np.float32)
+    edge, penalties = 4, np.full((5, 5), FORBIDDEN, np.float32)
     penalties[np.ix_([B, M], [M, E])] = penalties[np.ix_([E, S, edge], [B, S, edge])] = 0
     return penalties
+
+
+def _chain(weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    return weights[-1, :-1], weights[:-1, :-1], weights[:-1, -1]
+
+
+def best_tags(scores: tf.Tensor, mask: tf.Tensor | None, weights: tf.Tensor) -> tf.Tensor:
+    """Viterbi. The scores, the mask and the result have the steps first."""
+    start, inner, end = _chain(weights)
+    stay = tf.zeros_like(scores[0], tf.int32) + tf.range(scores.shape[-1])
+
+    def forward(state: Any, step: Any) -> Any:
+        paths = state[0][:, :, None] + inner
+        best, previous = step[0] + tf.reduce_max(paths, 1), tf.argmax(paths, 1, tf.int32)
+        if mask is None:
+            return best, previous
+        kept = step[1][:, None]
+        return tf.where(kept, best, state[0]), tf.where(kept, previous, stay)
+
+    steps = (scores[1:],) if mask is None else (scores[1:], mask[1:])
+    best, previous = tf.scan(forward, steps, (start + scores[0], stay))
+    last = tf.argmax(best[-1] + end, 1, tf.int32)
+    back = tf.scan(lambda x, p: tf.gather(p, x, batch_dims=1), previous, last, reverse=True)
+    return tf.concat([back, last[None]], 0)
 
 
 class StockSegmenter(keras.Model):
@@ -45,14 +69,10 @@ class StockSegmenter(keras.Model):
         mask = tf.sequence_mask(characters.row_lengths())
         return tf.transpose(x[:, : tf.shape(mask)[1]], [1, 0, 2]), tf.transpose(mask)
 
-    def _chain(self) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        weights = self.transitions + _penalties()
-        return weights[-1, :-1], weights[:-1, :-1], weights[:-1, -1]
-
     def _negative_log_likelihoods(
         self, scores: tf.Tensor, mask: tf.Tensor, tags: tf.Tensor
     ) -> tf.Tensor:
-        start, inner, end = self._chain()
+        start, inner, end = _chain(self.transitions + _penalties())
 
         def forward(alpha: tf.Tensor, step: Any) -> tf.Tensor:
             following = step[0] + tf.reduce_logsumexp(alpha[:, :, None] + inner, 1)
@@ -78,23 +98,9 @@ class StockSegmenter(keras.Model):
         self.mean_loss.update_state(losses)
         return {"loss": self.mean_loss.result()}
 
-    def _best_tags(self, scores: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-        start, inner, end = self._chain()
-        stay = tf.zeros_like(scores[0], tf.int32) + tf.range(4)
-
-        def forward(state: Any, step: Any) -> Any:
-            paths, kept = state[0][:, :, None] + inner, step[1][:, None]
-            best, previous = step[0] + tf.reduce_max(paths, 1), tf.argmax(paths, 1, tf.int32)
-            return tf.where(kept, best, state[0]), tf.where(kept, previous, stay)
-
-        best, previous = tf.scan(forward, (scores[1:], mask[1:]), (start + scores[0], stay))
-        last = tf.argmax(best[-1] + end, 1, tf.int32)
-        back = tf.scan(lambda x, p: tf.gather(p, x, batch_dims=1), previous, last, reverse=True)
-        return tf.concat([back, last[None]], 0)
-
     def call(self, text: tf.Tensor) -> tf.RaggedTensor:
         scores, mask = self.scores(text, training=False)
-        tags = tf.transpose(self._best_tags(scores, mask))
+        tags = tf.transpose(best_tags(scores, mask, self.transitions + _penalties()))
         starts = tf.transpose(mask) & ((tags == B) | (tags == S))
         characters = tf.strings.unicode_split(text, "UTF-8").values
         firsts = tf.where(tf.boolean_mask(starts, tf.transpose(mask)))[:, 0]

@@ -1,5 +1,7 @@
 """What a SavedModel holds: the model on its true specs, and further endpoints."""
 
+import shutil
+
 import keras
 import pytest
 import tensorflow as tf
@@ -79,6 +81,21 @@ def test_endpoints_are_saved_with_all_that_they_capture(tmp_path):
     assert len(loaded.variables) == 1
 
 
+def test_a_loaded_model_within_a_model_keeps_its_tables_and_assets(tmp_path):
+    (tmp_path / "words").write_text("a\nb")
+    words = keras.Input((None,), dtype="string")
+    lookup = keras.layers.StringLookup(vocabulary=str(tmp_path / "words"))
+    inner = keras.Model(words, EmbeddingBag(3, 2)(lookup(words)))
+    tf_ops.export(inner, tmp_path / "inner")
+    layer, request = keras.layers.TFSMLayer(tmp_path / "inner"), tf.constant([["b", "z"]])
+    expected = layer(request)
+    tf_ops.export(layer, tmp_path / "outer", input_signature=tf.TensorSpec([None, None], tf.string))
+    (tmp_path / "words").unlink()
+    shutil.rmtree(tmp_path / "inner")
+    loaded = tf.saved_model.load(tmp_path / "outer")
+    assert_close([loaded.serve(request), inner(request)], [expected] * 2)
+
+
 WITHOUT_THE_PACKAGE = """
 import sys, tensorflow as tf
 sys.modules["tf_ops"] = None
@@ -100,9 +117,7 @@ def test_a_portable_export_has_portable_endpoints(tmp_path):
     assert list(map(float, printed)) == pytest.approx([*expected, *expected], abs=1e-6)
 
 
-def test_an_endpoint_that_holds_the_kernels_is_not_portable(tmp_path, implementation):
-    if implementation == "stock":
-        pytest.skip("it needs the kernels")
+def test_an_endpoint_that_holds_the_kernels_is_not_portable(tmp_path):
     concrete = tf.function(lambda x: tf_ops.unique(x).y).get_concrete_function(tf.TensorSpec([2]))
     fixed = tf.function(lambda x: concrete(x), input_signature=[tf.TensorSpec([2])])
     model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])

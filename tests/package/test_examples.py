@@ -33,6 +33,21 @@ def test_the_defaults_train_export_and_serve(tmp_path):
     assert "-> the function returns a list of names" in served
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("example", ["ranking", "segmentation", "entities"])
+def test_the_examples_export_stock_ops_when_asked(tmp_path, example):
+    words = [save(tmp_path, "words", "New B-LOC\nYork I-LOC\n\n" * 20)] * (example == "entities")
+    options = ["--epochs", 1, "--export", tmp_path / "model", "--portable"]
+    python(f"examples/{example}.py", *words, *options)
+    assert b"TfOps" not in (tmp_path / "model" / "saved_model.pb").read_bytes()
+
+
+@pytest.mark.long
+def test_the_serving_benchmark_compares_equal_results():
+    table = python("-m", "benchmarks.serving", "--rounds", 1, "--seconds", 0.02).stdout
+    assert [table.count(f"| {x} |") for x in ("tf_ops", "TensorFlow", "ONNX Runtime")] == [4, 4, 3]
+
+
 @pytest.mark.ci
 def test_the_brief_benchmark_runs_without_the_peers():
     table = python("-m", "benchmarks", "--brief", "cross-ints", "greedy").stdout

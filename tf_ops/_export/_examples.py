@@ -1,6 +1,7 @@
 """Turns serialized `tf.train.Example`s into a model's input."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import keras
@@ -35,7 +36,7 @@ def parser(
     def parse(serialized: tf.Tensor) -> Any:
         parsed = tf.io.parse_example(serialized, features)
         tensors = [
-            _fitted(key, parsed[key], spec, lambda path=path: padding_of(model, specs, path))
+            _fitted(key, parsed[key], spec, partial(padding_of, model, specs, path))
             for key, (path, spec) in leaves.items()
         ]
         return keras.tree.pack_sequence_as(specs, tensors)

@@ -46,6 +46,10 @@ void HashRange(const Columns& columns, const Values& values, const Rows& crosses
                int64_t* out) {
   const int64_t num_columns = columns.size(), most = std::min(kBatch, end - begin);
   const Modulus bucket(hash.num_buckets > 0 ? hash.num_buckets : INT64_MAX);
+  if (num_columns == 1) {  // Each value is a cross, whatever its row.
+    for (int64_t i = begin; i < end; ++i) out[i] = bucket(Mix(hash.key ^ premixed[i]));
+    return;
+  }
   const Buffer<Span> boxes(most * num_columns);
   const Buffer<uint64_t> memory(3 * most + kStride);
   uint64_t* const prefixes = memory.data();  // The number of prefixes in each box so far.

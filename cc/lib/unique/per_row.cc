@@ -41,6 +41,11 @@ Status UniquePerRow(const Items& items, const Rows& rows, RowUniques* uniques,
       LeaderFinder<int32_t> finder;
       for (int64_t row = begin; row < end; ++row) {
         const int64_t start = rows.start(row), length = rows.length(row);
+        if (length == 1) {  // Most features of a ranking model have one value.
+          splits[row + 1] = counts[start] = 1;
+          firsts[start] = 0;
+          continue;
+        }
         const int32_t* leaders = finder.Find(keys + start, length);
         splits[row + 1] =
             CountLeaders(leaders, length, firsts.data() + start, counts.data() + start);

@@ -1,0 +1,1 @@
+"""What one request costs in a program without Python."""
