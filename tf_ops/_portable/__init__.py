@@ -22,6 +22,13 @@ from tf_ops._portable._tensors import _layout
 from tf_ops._runtime import _library
 from tf_ops._tensors import _arguments
 
+# On dense input, these keep to the operators that ONNX or LiteRT has.
+_CONVERTIBLE = {
+    *(_bags.embedding_bag, _bags.grouped_embedding_bag, _bags.grouped_embedding_bag_concat),
+    *(_decoders.constrained_decode, _crf.crf_decode, _crf.crf_marginals, _crf.crf_score),
+    *(_layout.match_layout, _layout.sparse_to_row_splits),  # These leave the refusal to `Rows`.
+}
+
 
 def _for_stock_ops(argument: Any) -> Any:
     if isinstance(argument, list):
@@ -33,6 +40,9 @@ def _for_stock_ops(argument: Any) -> Any:
 def _called_like_an_op(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
         with tf.name_scope(name or function.__name__):
+            if _library.is_tracing("converted") and function not in _CONVERTIBLE:
+                scope = tf.get_current_name_scope()
+                raise ValueError(f"{scope}: the format has no operators for {function.__name__}")
             kwargs = {key: _for_stock_ops(x) for key, x in kwargs.items()}
             return function(*map(_for_stock_ops, args), **kwargs)
 

@@ -55,6 +55,7 @@ def _columns(
         counts[0],
         counts != counts[0],
         lambda i: ("inputs[", i, "] has ", counts[i], " rows, but inputs[0] has ", counts[0]),
+        rule="inputs must all have the same number of rows",
     )
 
     # The counts are doubles, which cannot wrap. They stay finite, so an empty column gives 0.
@@ -66,7 +67,8 @@ def _columns(
     lengths = limited(lengths, "TF_OPS_MAX_CROSSES", ["inputs have"], total, "crosses")
     if out_splits_type == tf.int32:
         reason = " crosses, more than int32 row_splits can index"
-        lengths = checked(lengths, total > tf.int32.max, lambda _: ("inputs have ", total, reason))
+        is_beyond, rule = total > tf.int32.max, f"inputs have too many{reason}"
+        lengths = checked(lengths, is_beyond, lambda _: ("inputs have ", total, reason), rule=rule)
     if separator is not None:
         before = ["the crosses of inputs would take up to"]
         size = _joined_bytes(columns, lengths, separator)

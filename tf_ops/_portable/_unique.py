@@ -43,7 +43,7 @@ def unique(
     if with_indices:
         indices = tf.cast(firsts, out_idx)
     if amounts:
-        given = flat(with_shape("counts", amounts[0], shape_of(inverse)))
+        given = flat(with_shape("counts", amounts[0], "x", shape_of(inverse)))
         counts = _totals(given, numbers, count, out_idx)
     elif with_counts:
         counts = tf.math.unsorted_segment_sum(tf.ones_like(numbers, out_idx), numbers, count)

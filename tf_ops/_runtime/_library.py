@@ -5,7 +5,7 @@ import contextvars
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import tensorflow as tf
 
@@ -15,7 +15,10 @@ PATH = str(Path(__file__).parents[1] / "_kernels.so")
 _kernels = tf.load_op_library(PATH)
 _TWINS: dict[str, Callable[..., Any]] = {}
 
-_asked_for_portable = contextvars.ContextVar("portable", default=False)
+# Stock ops are traced in one of these ways, unless it is for XLA. "exported" keeps the graph small,
+# with fixed messages, and "converted" keeps to what ONNX Runtime and LiteRT can run.
+StockMode = Literal["portable", "exported", "converted"]
+_asked_for_mode = contextvars.ContextVar[StockMode | None]("portable", default=None)
 _asked_for_stock = contextvars.ContextVar("stock_ops", default=False)
 
 
@@ -35,25 +38,31 @@ def portable() -> Iterator[None]:
     Returns:
         A context manager, which also serves as a decorator.
     """
+    with in_mode(_asked_for_mode.get() or "portable"):
+        yield
+
+
+@contextlib.contextmanager
+def in_mode(mode: StockMode) -> Iterator[None]:
     _traces.keep_apart_by(_mode)
-    token = _asked_for_portable.set(True)
+    token = _asked_for_mode.set(mode)
     try:
         yield
     finally:
-        _asked_for_portable.reset(token)
+        _asked_for_mode.reset(token)
 
 
 def _mode() -> str | None:
     """None stands for the kernels. Stock ops check their input in another way under XLA."""
     if not tf.executing_eagerly() and _internals.xla_context() is not None:
         return "compiled"
-    return "portable" if _asked_for_portable.get() else None
+    return _asked_for_mode.get()
 
 
 def _mode_in_use() -> str | None:
     """`_mode`, for a caller whose ops depend on it. No other mode may reuse the caller's trace."""
     if tf.executing_eagerly():
-        return "portable" if _asked_for_portable.get() else None
+        return "portable" if _asked_for_mode.get() else None
     mode = _mode()
     # The kernels work without the patch, as long as no other mode is used.
     with contextlib.nullcontext() if mode else contextlib.suppress(_internals.Unavailable):
@@ -67,6 +76,11 @@ def is_compiling() -> bool:
     return _mode_in_use() == "compiled"
 
 
+def is_tracing(*modes: StockMode) -> bool:
+    """Whether ops are being traced in one of these modes."""
+    return not tf.executing_eagerly() and _mode_in_use() in modes
+
+
 def uses_kernels() -> bool:
     """Whether `ops` gives the kernels, and not their twins."""
     return not (_mode_in_use() or _asked_for_stock.get())
@@ -74,7 +88,7 @@ def uses_kernels() -> bool:
 
 def asks_for_twins() -> bool:
     """Whether this is within `portable` or `stock_ops`."""
-    return _asked_for_portable.get() or _asked_for_stock.get()
+    return bool(_asked_for_mode.get()) or _asked_for_stock.get()
 
 
 def is_off_host(x: tf.Tensor) -> bool:

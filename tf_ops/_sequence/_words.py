@@ -56,7 +56,7 @@ def to_words(
         )
     with tf.name_scope(name or "to_words"):
         values, ids = _dense_pieces(values, word_ids)
-        rows, steps = tf.unstack(shape_of(ids), 2)
+        rows, steps = shape_of(ids)[0], shape_of(ids)[1]
         if num_words is None:
             last = tf.reduce_max(tf.pad(flat(ids), [[1, 0]], constant_values=-1))
         else:
@@ -65,12 +65,7 @@ def to_words(
         before = ["word_ids or num_words asks for"]
         width = _checks.limited(last, "TF_OPS_MAX_EMPTY_ROWS", before, spare, "empty words") + 1
 
-        # Segment reductions drop negative ids, and give a word without a piece the greatest value.
-        is_word = (ids >= 0) & (ids < width)
-        words = tf.where(is_word, tf.range(rows)[:, None] * width + ids, -1)
-        places = tf.broadcast_to(tf.range(steps), shape_of(ids))
-        first = tf.math.unsorted_segment_min(places, words, rows * width)
-        first = tf.reshape(tf.minimum(first, steps), [rows, width])
+        first = _first_pieces(ids, width)
         first.set_shape([values.shape[0], num_words])
 
         one_step = tf.concat([[rows, 1], shape_of(values)[2:]], 0)
@@ -79,6 +74,20 @@ def to_words(
         mask = first < steps
     _internals.set_keras_mask(found, mask)
     return Words(found, mask)
+
+
+def _first_pieces(ids: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    """`[B, width]`: the step at which each word begins, or the number of steps if it has none."""
+    rows, steps = shape_of(ids)[0], shape_of(ids)[1]
+    if _library.is_tracing("converted"):  # Other runtimes have no segment reductions.
+        is_piece = tf.cast(ids[:, None] == tf.range(width)[:, None], tf.int32)
+        return tf.cast(tf.reduce_sum(tf.cast(tf.cumsum(is_piece, 2) == 0, tf.int32), 2), tf.int64)
+    # Segment reductions drop negative ids, and give a word without a piece the greatest value.
+    is_word = (ids >= 0) & (ids < width)
+    words = tf.where(is_word, tf.range(rows)[:, None] * width + ids, -1)
+    places = tf.broadcast_to(tf.range(steps), shape_of(ids))
+    first = tf.math.unsorted_segment_min(places, words, rows * width)
+    return tf.reshape(tf.minimum(first, steps), [rows, width])
 
 
 def _dense_pieces(given_values: TensorLike, word_ids: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
@@ -103,7 +112,7 @@ def _dense_pieces(given_values: TensorLike, word_ids: TensorLike) -> tuple[tf.Te
     if isinstance(ids, tf.RaggedTensor):
         ids = ids.to_tensor(-1, tf.maximum(ids.bounding_shape(out_type=tf.int64), steps * [0, 1]))
     _arguments.check_shape("word_ids", ids, values.shape[:2])
-    return values, _checks.with_shape("word_ids", ids, steps)
+    return values, _checks.with_shape("word_ids", ids, "the pieces", steps)
 
 
 def _within(num_words: int, ids: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

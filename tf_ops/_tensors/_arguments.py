@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tf_ops._runtime._library import is_tracing
 from tf_ops._tensors import TensorLike, _lists, _missing
 from tf_ops._tensors._checks import checked, coordinates, flat, shape_of
 
@@ -116,7 +117,10 @@ def integers(name: str, value: TensorLike) -> TensorLike:
     # A plain cast would make the greatest values negative, which often means padding.
     values, reason = flat_values(x), ", which does not fit in int64"
     signed = tf.cast(values, tf.int64)
-    signed = checked(signed, signed < 0, lambda i: (name, " holds ", flat(values)[i], reason))
+    rule = f"{name} must fit in int64"
+    signed = checked(
+        signed, signed < 0, lambda i: (name, " holds ", flat(values)[i], reason), rule=rule
+    )
     return with_flat_values(x, signed)
 
 
@@ -137,7 +141,9 @@ def whole_numbers(name: str, x: TensorLike, read: TensorLike = True) -> TensorLi
         index = coordinates(i, shape_of(values))
         return name, index, " = ", flat(values)[i], " is not a whole number"
 
-    return with_flat_values(x, checked(tf.where(is_whole, whole, -1), bad, describe, bad))
+    rule = f"{name} must hold whole numbers"
+    whole = checked(tf.where(is_whole, whole, -1), bad, describe, bad, rule=rule)
+    return with_flat_values(x, whole)
 
 
 def wide_type(dtype: tf.DType) -> tf.DType:
@@ -163,6 +169,8 @@ def booleans(name: str, value: TensorLike) -> TensorLike:
 
 def plain_booleans(x: TensorLike) -> TensorLike:
     """Stores each true as the byte 1. Stock ops count and negate any other byte wrongly."""
+    if is_tracing("converted"):  # LiteRT cannot compare bytes.
+        return x
     return with_flat_values(x, tf.not_equal(tf.cast(flat_values(x), tf.uint8), 0))
 
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops._build_facts import limits
-from tf_ops._runtime._library import is_compiling
+from tf_ops._runtime._library import is_compiling, is_tracing
 
 
 def text(*parts: Any) -> tf.Tensor:
@@ -27,7 +28,7 @@ def text(*parts: Any) -> tf.Tensor:
 
 
 def flat(x: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(x, [-1])
+    return x if x.shape.rank == 1 else tf.reshape(x, [-1])
 
 
 def shape_of(x: tf.Tensor) -> tf.Tensor:
@@ -43,33 +44,58 @@ def checked(
     bad: tf.Tensor,
     describe: Callable[[tf.Tensor], Sequence[Any]],
     spoils: tf.Tensor | None = None,
+    *,
+    rule: str = "",
 ) -> tf.Tensor:
     """`x`, once nothing in `bad` is true.
 
     Otherwise it raises the `text` that `describe` gives for the first such flat position. Under XLA
     it spoils `x` instead: all of it, or where `spoils` is true.
+
+    An export raises the fixed text `rule`, if there is one. Writing a message takes 30 kB of graph,
+    so a check that a model may have for each feature must give a rule.
     """
-    failed = tf.reduce_any(bad)
+    failed = tf.reduce_any(bad) if bad.shape.rank != 0 else bad
     if is_compiling():
         return _spoiled(x, failed if spoils is None else spoils)
+    with _after_raising(failed, bad, describe, rule):
+        if tf.executing_eagerly():
+            return x
+        if not (is_tracing("portable", "exported", "converted") and _can_be_multiplied(x)):
+            return tf.identity(x)
+        # Converters drop assertions, but every runtime refuses to read past the end of a list.
+        # A NaN would not do, since their ReLU turns it into a plausible zero.
+        with tf.name_scope("bad_input"), tf.device("CPU:0"):
+            one = tf.gather(tf.constant([1], x.dtype), tf.cast(failed, tf.int32))
+        return x * one
+
+
+def _can_be_multiplied(x: tf.Tensor) -> bool:
+    return x.dtype.is_floating or x.dtype in (tf.int32, tf.int64)
+
+
+def _after_raising(
+    failed: tf.Tensor, bad: tf.Tensor, describe: Callable[[tf.Tensor], Sequence[Any]], rule: str
+) -> AbstractContextManager[Any]:
+    """A context whose ops run only if `failed` is false."""
 
     def message() -> tf.Tensor:
         return text(*describe(tf.argmax(tf.cast(flat(bad), tf.int32))))
-
-    if tf.executing_eagerly():
-        if failed:
-            raise tf.errors.InvalidArgumentError(None, None, message().numpy().decode())
-        return x
 
     def fail(failed: tf.Tensor) -> list[tf.Tensor]:
         with tf.control_dependencies([tf.raw_ops.Assert(condition=~failed, data=[message()])]):
             return [~failed]
 
-    # A loop stands in for tf.cond, whose failing branch tf.vectorized_map would always run.
+    if tf.executing_eagerly() and failed:
+        raise tf.errors.InvalidArgumentError(None, None, message().numpy().decode())
+    if tf.executing_eagerly() or is_tracing("converted"):
+        return nullcontext()
     with tf.device("CPU:0"):  # Only the host can write a message.
+        if rule and is_tracing("exported"):
+            return tf.control_dependencies([tf.raw_ops.Assert(condition=~failed, data=[rule])])
+        # A loop stands in for tf.cond, whose failing branch tf.vectorized_map would always run.
         passed = tf.while_loop(lambda x: x, fail, [failed], parallel_iterations=1)
-    with tf.control_dependencies(passed):
-        return tf.identity(x)
+    return tf.control_dependencies(passed)
 
 
 def _spoiled(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
@@ -81,18 +107,20 @@ def _spoiled(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
 
 def differs(shape: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     """Whether two shapes differ. Padding to 32 axes lets their ranks differ too."""
-    a, b = (tf.concat([x, [-1] * 32], 0)[:32] for x in (shape, other))  # A GPU cannot pad int64.
-    return tf.reduce_any(tf.not_equal(a, b))
+    if not (shape.shape.is_fully_defined() and shape.shape == other.shape):
+        # A GPU cannot pad int64.
+        shape, other = (tf.concat([x, [-1] * 32], 0)[:32] for x in (shape, other))
+    return tf.reduce_any(tf.not_equal(shape, other))
 
 
 def with_rank(message: str, x: tf.Tensor, *ranks: int) -> tf.Tensor:
     """`x`, which must have one of `ranks`."""
     bad = tf.reduce_all(tf.not_equal(tf.rank(x), ranks))
-    return checked(x, bad, lambda _: (message, ", but has shape ", flat(shape_of(x))))
+    return checked(x, bad, lambda _: (message, ", but has shape ", flat(shape_of(x))), rule=message)
 
 
-def with_shape(name: str, x: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
-    """`x`, which must have `shape`. Broadcasting or reshaping would hide a difference."""
+def with_shape(name: str, x: tf.Tensor, like: str, shape: tf.Tensor) -> tf.Tensor:
+    """`x`, which must have `shape`, that of `like`. Broadcasting would hide a difference."""
     known = tf.get_static_value(shape)
     if known is not None and x.shape.is_fully_defined() and x.shape == known.tolist():
         return x
@@ -100,6 +128,7 @@ def with_shape(name: str, x: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
         x,
         differs(shape_of(x), shape),
         lambda _: (name, " must have shape ", shape, ", but has shape ", flat(shape_of(x))),
+        rule=f"{name} must have an entry for each of {like}",
     )
 
 
@@ -108,7 +137,8 @@ def limited(x: tf.Tensor, variable: str, before: list[Any], size: Any, after: st
 
     A graph keeps the limit that was in force when it was traced.
     """
-    if is_compiling():  # XLA fixes every size before it reads any input.
+    # XLA fixes every size before it reads any input, and other runtimes have no assertions.
+    if is_compiling() or is_tracing("converted"):
         return x
     size, most = tf.cast(size, tf.float64), limits[variable]
     advice = f"to raise it, set {variable} in the environment before tf_ops loads, and trace again"
@@ -117,7 +147,10 @@ def limited(x: tf.Tensor, variable: str, before: list[Any], size: Any, after: st
         written = tf.as_string(size, shortest=True, precision=16)
         return [*before, " ", written, f" {after}, more than the limit of {most}; {advice}"]
 
-    return checked(x, size > most, describe)
+    # A limit guards no result, so unlike `checked` it lets a converter drop it.
+    failed, rule = size > most, f"the input is beyond the limit of {most}; {advice}"
+    with _after_raising(failed, failed, describe, rule):
+        return tf.identity(x)
 
 
 def with_few_empty_rows(x: tf.Tensor, name: str, count: tf.Tensor) -> tf.Tensor:

@@ -6,14 +6,16 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops._runtime import _internals
+from tf_ops._runtime._library import is_tracing
 from tf_ops._tensors._arguments import wide_type
 from tf_ops._tensors._checks import checked, shape_of, text
 
 
-def table_shape(table: tf.Tensor) -> tf.Tensor:
-    if table.dtype == tf.resource:
-        return _internals.variable_shape(table, tf.int64)
-    return shape_of(table)
+def row_count(table: tf.Tensor) -> tf.Tensor:
+    is_handle = table.dtype == tf.resource
+    shape = _internals.variable_shape(table, tf.int64) if is_handle else shape_of(table)
+    known = tf.get_static_value(shape)  # A slice would add four nodes for each feature.
+    return shape[0] if known is None else tf.constant(known[0])
 
 
 def gather(table: tf.Tensor, ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -30,8 +32,22 @@ def unpack(packed: tf.Tensor, bits: int, dim: int) -> tf.Tensor:
     if bits == 4:
         high = tf.floor(codes / 16)
         codes = tf.concat([codes - 16 * high, high], 1)[:, :dim]
-    scale, offset = (tf.bitcast(x, tf.float32)[:, None] for x in (packed[:, -8:-4], packed[:, -4:]))
+    scale, offset = (_floats(x) for x in (packed[:, -8:-4], packed[:, -4:]))
     return tf.ensure_shape(codes * scale + offset, [None, dim])
+
+
+def _floats(quads: tf.Tensor) -> tf.Tensor:
+    """A column of the finite float32 in each row of four bytes. Subnormals may become zero."""
+    if not is_tracing("converted"):
+        return tf.bitcast(quads, tf.float32)[:, None]
+    # ONNX has no bitcast. Each step here is exact, and the top nine bits index a power of two.
+    low, middle, high, top = tf.split(tf.cast(quads, tf.float32), 4, axis=1)
+    exponent_bit = tf.floor(high / 128)
+    leading = tf.cast(2 * top + exponent_bit, tf.int32)
+    units = (np.arange(512, dtype=np.uint32) << 23).view(np.float32)
+    units = np.nan_to_num(units, posinf=0, neginf=0)
+    fraction = (low * 2.0**-16 + middle * 2.0**-8 + (high - 128 * exponent_bit)) * 2.0**-7
+    return tf.gather(units, leading) * (1 + fraction)
 
 
 def quantize_table(params: tf.Tensor, dtype: tf.DType, bits: int) -> tf.Tensor:

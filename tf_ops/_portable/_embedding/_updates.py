@@ -25,7 +25,7 @@ def runs_of(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 def sum_rows(
     ids: tf.Tensor, gradient: tf.Tensor, num_rows: Any, ids_name: str
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    given = flat(tf.cast(with_shape(ids_name, ids, shape_of(gradient)[:1]), tf.int64))
+    given = flat(tf.cast(with_shape(ids_name, ids, "the rows", shape_of(gradient)[:1]), tf.int64))
     num_rows = tf.convert_to_tensor(num_rows, tf.int64)
     inside = tf.clip_by_value(given, 0, tf.maximum(num_rows - 1, 0))
     gradient = checked(

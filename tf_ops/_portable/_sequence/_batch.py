@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._portable._sequence._scan import scan
+from tf_ops._portable._tensors._floats import chosen
 from tf_ops._portable._tensors._rows import Rows
 from tf_ops._runtime._library import is_compiling
 from tf_ops._tensors import _checks
@@ -35,7 +36,8 @@ class Steps:
         self.rows = rows = Rows("scores", scores, row_splits, 1)
         if not scores.shape.num_elements():
             rows.values = _with_few_unfilled_places(rows)
-        self.states = shape_of(scores)[-1]
+        known = rows.values.shape[-1]  # With that, a converter folds the matrices into constants.
+        self.states = shape_of(scores)[-1] if known is None else tf.constant(known, tf.int64)
         self.scores = self.by_time(rows.values)
         counts = rows.aligned("mask", mask[0]) if mask else tf.ones([rows.size], tf.bool)
         self.kept = self.by_time(counts)
@@ -84,9 +86,9 @@ class Steps:
 
         def advance(state: Any, kept: tf.Tensor, *arguments: tf.Tensor) -> Any:
             def choose(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
-                chosen = tf.where(kept if old.shape.rank == 1 else kept[:, None], new, old)
-                chosen.set_shape(old.shape)
-                return chosen
+                result = chosen(kept if old.shape.rank == 1 else kept[:, None], new, old)
+                result.set_shape(old.shape)
+                return result
 
             return tf.nest.map_structure(choose, step(state, *arguments), state)
 
@@ -96,6 +98,8 @@ class Steps:
         self, name: str, matrix: tf.Tensor, fill: Any, start_and_end: str = "by_shape"
     ) -> tf.Tensor:
         """`matrix` as `[S + 1, S + 1]`, with `fill` where it says nothing and in the corner."""
+        if matrix.dtype.is_bool:  # ONNX Runtime cannot pad booleans.
+            return self.bounded(name, tf.cast(matrix, tf.float32), float(fill), start_and_end) > 0
         states, known = self.states, self.scores.shape[-1]
         if not (known and matrix.shape.num_elements()):  # Otherwise it was checked while tracing.
             shape, plain = flat(shape_of(matrix)), tf.stack([states] * 2)
@@ -112,7 +116,7 @@ class Steps:
         missing, fill = states + 1 - shape_of(matrix)[0], tf.constant(fill, matrix.dtype)
         matrix = tf.pad(matrix, [[0, missing]] * 2, constant_values=fill)
         is_state = tf.range(states + 1) < states
-        matrix = tf.where(is_state[:, None] | is_state, matrix, fill)
+        matrix = chosen(is_state[:, None] | is_state, matrix, fill)
         matrix.set_shape([None if known is None else known + 1] * 2)
         return matrix
 

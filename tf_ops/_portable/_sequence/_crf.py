@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from tf_ops._portable._sequence._batch import Steps, optional_matrix, split_transitions
 from tf_ops._portable._sequence._decoders import Decoder
-from tf_ops._runtime._library import is_compiling
+from tf_ops._portable._tensors._floats import chosen
+from tf_ops._runtime._library import is_compiling, is_tracing
 from tf_ops._tensors._checks import checked, flat, limited, shape_of, text, with_shape
 
 # Sums over paths are taken in log space and in float64, where they need no rescaling. This stands
@@ -36,6 +37,8 @@ def crf_decode(*inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
     *shared, k = inputs
     crf = _Crf(*shared)
     steps, rows = crf.steps, crf.steps.rows
+    if k and is_tracing("converted"):
+        raise ValueError(f"{tf.get_current_name_scope()}: the k best paths do not convert")
     steps.scores = tf.stop_gradient(crf.scores)
     decoder = Decoder(steps, tf.stop_gradient(crf.weights))
     trellis = decoder.forward(centring=True)
@@ -67,7 +70,7 @@ def crf_decode(*inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _filled(condition: tf.Tensor, value: float, x: tf.Tensor) -> tf.Tensor:
-    return tf.where(condition, tf.constant(value, x.dtype), x)
+    return chosen(condition, tf.constant(value, x.dtype), x)
 
 
 def _log_sum_exp(x: tf.Tensor, axis: int) -> tf.Tensor:
@@ -117,7 +120,7 @@ class _Crf:
             self.weights = _filled(~self._allowed, -math.inf, self.weights)
         self.scores, self._allowed_tags = steps.scores, tf.ones_like(steps.scores, tf.bool)
         if allowed_tags:
-            within = with_shape("allowed_tags", allowed_tags[0], shape)
+            within = with_shape("allowed_tags", allowed_tags[0], "scores", shape)
             self._allowed_tags = steps.by_time(tf.reshape(within, shape_of(steps.rows.values)))
             forbidden = ~self._allowed_tags & ~tf.math.is_nan(self.scores)
             self.scores = _filled(forbidden, -math.inf, self.scores)
@@ -131,7 +134,7 @@ class _Crf:
             start, matrix, _ = split_transitions(tf.transpose(weights) if reverse else weights)
 
             def step(sums: tf.Tensor, score: tf.Tensor, begins: tf.Tensor) -> tf.Tensor:
-                return tf.where(begins, start, _log_sum_exp(sums[:, :, None] + matrix, 1)) + score
+                return chosen(begins, start, _log_sum_exp(sums[:, :, None] + matrix, 1)) + score
 
             return steps.scan(step, tf.zeros_like(scores[0]), scores, begins, reverse=reverse)
 
@@ -152,6 +155,8 @@ class _Crf:
         """
         spoiled = self.steps.has(tf.math.is_nan(scores) | (scores == math.inf))
         factor = _filled(spoiled, math.nan, tf.zeros_like(spoiled, tf.float64))
+        if is_tracing("converted"):  # The rest is for gradients, and has an op that ONNX lacks.
+            return factor
         counted = tf.cast(_filled(~self.steps.kept[..., None], 0, scores), tf.float64)
         transitions = tf.cast(tf.reduce_sum(self._transitions), tf.float64)
         inputs = tf.reduce_sum(counted, [0, 2]) + transitions
@@ -172,15 +177,22 @@ class _Crf:
 
     def _links(self, tags: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Flat positions in `weights`, `[T, B]`: into each tag, and from it to the end."""
-        steps, states = self.steps, self.steps.states
-        # Counting the steps finds the tag before each, across any holes.
+        states = self.steps.states
+        before = tf.where(self.steps.index > 0, self._tags_before(tags), states)
+        return before * (states + 1) + tags, tags * (states + 1) + states
+
+    def _tags_before(self, tags: tf.Tensor) -> tf.Tensor:
+        """The tag of the step before each, across any holes."""
+        steps = self.steps
+        if is_tracing("converted"):  # Other runtimes have no segment sums.
+            latest = steps.scan(lambda _, tag: tag, tags[0], tags)
+            return tf.concat([latest[:1], latest[:-1]], 0)
         width, rows = shape_of(tags)[0], tf.range(shape_of(tags)[1])
         slots = rows * (width + 1) + tf.cast(steps.index, tf.int64) + 1
         packed = tf.math.unsorted_segment_sum(
             _filled(~steps.kept, 0, tags), slots, tf.size(rows, tf.int64) * (width + 1)
         )
-        before = tf.where(steps.index > 0, tf.gather(packed, tf.maximum(slots - 1, 0)), states)
-        return before * (states + 1) + tags, tags * (states + 1) + states
+        return tf.gather(packed, tf.maximum(slots - 1, 0))
 
     def _path_score(self, tags: tf.Tensor, links: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         steps, weights = self.steps, flat(tf.cast(self.weights, tf.float64))

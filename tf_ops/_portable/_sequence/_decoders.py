@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._portable._sequence._batch import Steps, optional_matrix, split_transitions, swapped
+from tf_ops._portable._tensors._floats import chosen, greatest
 from tf_ops._tensors._checks import checked, flat
 
 _CENTRING_INTERVAL = 8
@@ -40,7 +41,7 @@ def constrained_decode(
     if allowed is not None:
         allowed = steps.bounded("allowed_transitions", allowed, True, start_and_end)
         kept = folded[0, 0] if weights is None else folded
-        folded = tf.where(allowed, kept, tf.constant(impossible, scores.dtype))
+        folded = chosen(allowed, kept, tf.constant(impossible, scores.dtype))
 
     decoder = Decoder(steps, folded, use_log_space)
     if method == "greedy":
@@ -74,7 +75,7 @@ def _finite(x: tf.Tensor) -> tf.Tensor:
 def _best_state(values: tf.Tensor, legal: Any = True) -> tf.Tensor:
     """The highest legal state with the greatest value, or -1. NaN and -infinity never win."""
     legal = (values > -math.inf) & legal
-    values = tf.where(legal, values, tf.constant(-math.inf, values.dtype))
+    values = chosen(legal, values, tf.constant(-math.inf, values.dtype))
     wins = legal & (values == tf.reduce_max(values, -1, keepdims=True))
     return tf.maximum(tf.reduce_max(tf.where(wins, tf.range(tf.shape(values)[-1]), -1), -1), -1)
 
@@ -94,22 +95,22 @@ class Decoder:
     def _times(self, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         if self._in_log_space:
             return a + b
-        return tf.where(tf.minimum(a, b) < 0, tf.constant(-1, a.dtype), a * b)
+        return chosen(tf.minimum(a, b) < 0, tf.constant(-1, a.dtype), a * b)
 
     def forward(self, centring: bool = False) -> tf.Tensor:
         """`[T, B, S]`: the score of the best path to each state, less a constant at each step."""
         steps, (start, matrix, _) = self._steps, self._transitions
 
         def step(best: tf.Tensor, score: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-            arrivals = tf.reduce_max(self._times(best[:, :, None], matrix), 1)
-            best = _finite(self._times(_finite(tf.where(index == 0, start, arrivals)), score))
+            arrivals = greatest(self._times(best[:, :, None], matrix), 1)
+            best = _finite(self._times(_finite(chosen(index == 0, start, arrivals)), score))
             if self._in_log_space and not centring:
                 return best
-            top = tf.reduce_max(best, 1, keepdims=True)
+            top = greatest(best, 1, keepdims=True)
             if not self._in_log_space:
-                return tf.where((top > 0) & (best >= 0), best / top, best)
+                return chosen((top > 0) & (best >= 0), best / top, best)
             is_due = (index % _CENTRING_INTERVAL == 0) & (tf.abs(top) < top.dtype.max)
-            return tf.where(is_due, best - top, best)
+            return chosen(is_due, best - top, best)
 
         scores = _finite(steps.scores)
         return steps.scan(step, tf.zeros_like(scores[0]), scores, steps.index[..., None])
@@ -125,12 +126,12 @@ class Decoder:
 
         def step(later: tuple[tf.Tensor, ...], *now: tf.Tensor) -> tuple[tf.Tensor, ...]:
             (state, _, next_is_zero), (best, score, is_last, given) = later, now
-            onward = tf.where(is_last[:, None], end, _rows(into, state))
+            onward = chosen(is_last[:, None], end, _rows(into, state))
             values = self._times(best, onward)
             if self._in_log_space:
                 return tf.where(given < 0, _best_state(values), given), onward, next_is_zero
             # Ahead of a score of zero, all legal predecessors tie.
-            tied = tf.where(next_is_zero[:, None], tf.zeros_like(values), values)
+            tied = chosen(next_is_zero[:, None], tf.zeros_like(values), values)
             state = _best_state(tied, values >= 0)
             is_chosen = tf.range(tf.shape(score)[-1]) == state[:, None]
             return state, onward, tf.reduce_any(is_chosen & (score == 0), 1)
@@ -148,12 +149,12 @@ class Decoder:
         def weighed(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
             if self._in_log_space:
                 return values + weights
-            return tf.where(weights < 0, tf.constant(math.nan, values.dtype), values * weights)
+            return chosen(weights < 0, tf.constant(math.nan, values.dtype), values * weights)
 
         def step(state: tf.Tensor, *now: tf.Tensor) -> tf.Tensor:
             score, is_first, is_last = now
-            values = weighed(score, tf.where(is_first[:, None], start, _rows(after, state)))
-            values = tf.where(is_last[:, None], weighed(values, end), values)
+            values = weighed(score, chosen(is_first[:, None], start, _rows(after, state)))
+            values = chosen(is_last[:, None], weighed(values, end), values)
             goes_on = (state >= 0) & ~tf.reduce_any(tf.math.is_nan(score), 1)
             return tf.where(goes_on, _best_state(values), -1)
 

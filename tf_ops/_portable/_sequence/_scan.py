@@ -11,7 +11,10 @@ def scan(
 ) -> Any:
     """The values of `state = step(state, *inputs[t])`, stacked in the order of `inputs`."""
     if not for_xla:
-        return tf.scan(lambda state, now: step(state, *now), tuple(inputs), start, reverse=reverse)
+        # tf2onnx stacks the results of a loop in the order of its turns, whatever their indices.
+        turned = (lambda x: tf.reverse(x, [0])) if reverse else (lambda x: x)
+        results = tf.scan(lambda state, now: step(state, *now), tuple(map(turned, inputs)), start)
+        return tf.nest.map_structure(turned, results)
 
     # tf.scan reads and writes lists by index. To XLA a list is one array, and the gradient of such
     # an access copies all of it at every step. A push and a pop are each other's gradient, and

@@ -63,7 +63,7 @@ def _checked_steps(
 ) -> tf.Tensor:
     rows = steps.rows
     has_role = tf.gather(np.append(0, roles) != 0, tf.clip_by_value(tags, -1, len(roles) - 1) + 1)
-    has_path = tf.gather(rows.any(counts & (tags >= 0)), rows.ids)
+    has_path = tf.gather(rows.counts(counts & (tags >= 0)) > 0, rows.ids)
 
     def describe(i: tf.Tensor) -> tuple[Any, ...]:
         reason = tf.where(

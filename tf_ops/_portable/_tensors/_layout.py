@@ -18,7 +18,8 @@ from tf_ops._tensors._checks import (
 
 def sparse_to_row_splits(indices: tf.Tensor, dense_shape: tf.Tensor, argument: str) -> tf.Tensor:
     negative = (f"{argument}.dense_shape = ", dense_shape, " must not be negative")
-    outer = checked(dense_shape[:-1], dense_shape < 0, lambda _: negative)
+    rule = f"{argument}.dense_shape must not be negative"
+    outer = checked(dense_shape[:-1], dense_shape < 0, lambda _: negative, rule=rule)
     count, size = (tf.cast(x, tf.float64) for x in (outer, shape_of(indices)[0]))
     outer = with_few_empty_rows(outer, argument, tf.reduce_prod(count) - size)
     rows = tf.reduce_sum(indices[:, :-1] * tf.math.cumprod(outer, 0, True, reverse=True), 1)
@@ -29,7 +30,8 @@ def sparse_to_row_splits(indices: tf.Tensor, dense_shape: tf.Tensor, argument: s
         reason = tf.where(outside[i], text(" is outside the dense shape ", dense_shape), disorder)
         return f"{argument}.indices[", i, "] = ", indices[i], reason
 
-    rows = checked(rows, outside | (rows < previous(rows)), describe)
+    rule = f"{argument}.indices must be within the dense shape, and in row order"
+    rows = checked(rows, outside | (rows < previous(rows)), describe, rule=rule)
     return splits_of(tf.math.unsorted_segment_sum(tf.ones_like(rows), rows, tf.reduce_prod(outer)))
 
 
@@ -49,9 +51,11 @@ def match_layout(actual: Any, expected: Any, then: tf.Tensor, message: str) -> t
         then,
         differs(shape, wanted_shape),
         lambda _: (message, " has shape ", shape, ", not ", wanted_shape),
+        rule=f"{message} has another shape",
     )
     return checked(
         tf.stop_gradient(then),
         (given[:size] != wanted[:size]) & ~differs(shape, wanted_shape),
         lambda i: (message, coordinates(i, shape), " = ", given[i], ", not ", wanted[i]),
+        rule=f"{message} differs",
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._runtime._library import is_tracing
 from tf_ops._tensors._checks import (
     checked,
     coordinates,
@@ -56,6 +57,9 @@ class Rows:
         item_rank: int = 0,
         values_name: str = "",
     ) -> None:
+        if row_splits and is_tracing("converted"):
+            scope = tf.get_current_name_scope()
+            raise ValueError(f"{scope}: {name} is ragged or sparse; give padded, dense {name}")
         self.name, self._values_name, self.is_ragged = name, values_name, bool(row_splits)
         self.has_int32_splits = any(x.dtype == tf.int32 for x in row_splits)
         shape, static = shape_of(values), values.shape
@@ -68,19 +72,27 @@ class Rows:
         # These shapes leave out the axis of an item.
         self.shape = shape[:-1] if item_rank else shape
         self.static_shape = static[:-1] if item_rank and static.rank else static
-        self.size = tf.reduce_prod(self.shape)
-        self.values = tf.reshape(values, [self.size, shape[-1]] if item_rank else [-1])
+        self.size = tf.reduce_prod(self.shape) if item_rank else tf.size(values, tf.int64)
+        self.values = tf.reshape(values, [self.size, shape[-1]]) if item_rank else flat(values)
         if item_rank and static.rank:
             self.values.set_shape([self.static_shape.num_elements(), static[-1]])
         if row_splits:
-            splits = tf.cast(tf.ensure_shape(row_splits[0], [None]), tf.int64)
-            self.splits = _checked_splits(name, splits, self.size)
-            self.outer, known = shape_of(self.splits) - 1, splits.shape[0]
+            splits = tf.cast(row_splits[0], tf.int64)
+            splits = splits if splits.shape.rank == 1 else tf.ensure_shape(splits, [None])
+            if is_tracing("exported"):
+                self.splits, self.ids = _checked_splits_and_ids(splits, self.values)
+            else:
+                self.splits = _checked_splits(name, splits, self.size)
+            self.count, known = tf.size(self.splits, tf.int64) - 1, splits.shape[0]
             self.static_outer = tf.TensorShape([known - 1 if known else None])
         else:
-            self.outer, self._length = self.shape[:-1], self.shape[-1]
+            self.count, self._length = tf.reduce_prod(self.outer), self.shape[-1]
             self.static_outer = self.static_shape[:-1] if static.rank else static
-        self.count = tf.reduce_prod(self.outer)
+
+    @property
+    def outer(self) -> tf.Tensor:
+        """The axes along which the rows were given."""
+        return self.count[None] if self.is_ragged else self.shape[:-1]
 
     @cached_property
     def splits(self) -> tf.Tensor:
@@ -100,7 +112,7 @@ class Rows:
     def aligned(self, name: str, x: tf.Tensor) -> tf.Tensor:
         """Flattens a tensor that has an entry for each item."""
         is_known = self.static_shape.is_fully_defined() and x.shape == self.static_shape
-        return flat(x if is_known else with_shape(name, x, self.shape))
+        return flat(x if is_known else with_shape(name, x, self.name, self.shape))
 
     def reduce(self, how: str, x: tf.Tensor) -> tf.Tensor:
         """The "sum", "min" or "max" over each row, of a vector or matrix with an axis of items."""
@@ -109,8 +121,13 @@ class Rows:
             return ragged(x, self.ids, self.count)
         return dense(self.padded(x), 1)
 
-    def any(self, x: tf.Tensor) -> tf.Tensor:
-        return self.reduce("max", tf.cast(x, tf.int32)) > 0
+    def counts(self, chosen: tf.Tensor | None) -> tf.Tensor:
+        """How many items of each row are `chosen`, or else has. One count may serve all rows."""
+        if chosen is not None:
+            return self.reduce("sum", tf.cast(chosen, tf.int32))
+        if self.is_ragged:  # This takes half the nodes of `lengths`.
+            return self.reduce("sum", tf.ones_like(self.ids, tf.int32))
+        return self._length[None]
 
     def padded(self, x: tf.Tensor) -> tf.Tensor:
         """Splits the axis of items into rows and places. Ragged rows are filled with zeros."""
@@ -136,6 +153,9 @@ class Rows:
 
     def arranged(self, x: tf.Tensor) -> tf.Tensor:
         """Replaces an axis of rows by the axes in which they were given."""
+        if self.static_outer.rank == 1:
+            x.set_shape(self.static_outer + x.shape[1:])
+            return x
         shape = tf.concat([self.outer, shape_of(x)[1:]], 0)
         return _reshaped(x, shape, self.static_outer + x.shape[1:])
 
@@ -177,6 +197,17 @@ def _reshaped(x: tf.Tensor, shape: tf.Tensor, known: Any) -> tf.Tensor:
     result = tf.reshape(x, shape)
     result.set_shape(known)
     return result
+
+
+def _checked_splits_and_ids(splits: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """One stock op checks the splits, in its own words, and finds the row of each value."""
+    items = values if values.shape.rank == 1 else tf.range(tf.shape(values)[0])
+    sparse = tf.raw_ops.RaggedTensorToSparse(
+        rt_nested_splits=[splits], rt_dense_values=items, name="row_splits"
+    )
+    ids, _ = tf.unstack(sparse.sparse_indices, 2, axis=1)
+    with tf.control_dependencies([ids]):
+        return tf.identity(splits), ids
 
 
 def _checked_splits(name: str, splits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,30 @@
+"""Converts a model to one file of ONNX's or LiteRT's standard operators."""
+
+from typing import Any
+
+import keras
+
+from tf_ops._export._converted import _litert, _onnx, _refusals, _trial
+from tf_ops._export._signature import with_named_tensors
+from tf_ops._runtime import _library
+
+_TARGETS: dict[str, _trial.Target] = {"onnx": _onnx, "litert": _litert}
+FORMATS = tuple(_TARGETS)
+
+
+def convert(model: keras.Model, specs: Any, names: list[str], format: str) -> bytes:
+    """The contents of the file, which its runtime has loaded and been seen to run rightly."""
+    target = _TARGETS[format]
+    _refusals.check_packages(format, target.PACKAGES)
+
+    def traced() -> Any:
+        return with_named_tensors(lambda inputs: model(inputs, training=False), specs, names)
+
+    original = traced()
+    with _refusals.naming_the_layer(model, format):
+        with _library.in_mode("converted"):
+            function = traced()
+            _refusals.check_expressible(specs, function.get_concrete_function())
+            contents = target.convert(function)
+        _trial.compare(original, target.load(contents))
+    return contents
