@@ -72,7 +72,7 @@ def export(
     specs, names = _specs.argument_specs(model, input_signature), _specs.input_names(model)
 
     if format == _SAVED_MODEL:
-        with _library.portable() if portable else contextlib.nullcontext():
+        with _library.in_mode("exported") if portable else contextlib.nullcontext():
             write = _saved_model.writer(model, specs, names, examples, endpoints, portable)
             _replacing.replace_saved_model(path, write)
         return
