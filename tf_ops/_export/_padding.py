@@ -7,7 +7,6 @@ import keras
 
 from tf_ops._keras._tagger._model import CRFTagger
 from tf_ops._runtime import _internals
-from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag
 
 _Path = tuple[Any, ...]
 _LOOKUPS = keras.layers.StringLookup | keras.layers.IntegerLookup
@@ -20,10 +19,8 @@ def padding_of(layer: Any, argument: Any, path: _Path) -> Any:
     """
     if isinstance(layer, CRFTagger):
         return padding_of(layer.encoder, argument, path)
-    if isinstance(layer, EmbeddingBag):
-        return layer._padding
-    if isinstance(layer, GroupedEmbeddingBag):
-        return next((bag._padding for _, bag, _ in layer._lookups(path)), None)
+    if _is_bag(layer):
+        return layer._padding_at(path)
     if isinstance(layer, keras.layers.Embedding):
         return 0 if layer.mask_zero else None
     if isinstance(layer, keras.layers.Masking):
@@ -38,6 +35,10 @@ def padding_of(layer: Any, argument: Any, path: _Path) -> Any:
         return _agreed(inputs[path], layer.outputs)
     is_the_only_one = len(inputs) == len(keras.tree.flatten(argument)) == 1
     return _agreed(layer.inputs[0], layer.outputs) if is_the_only_one else None
+
+
+def _is_bag(layer: Any) -> bool:
+    return hasattr(layer, "_padding_at")
 
 
 def _agreed(x: keras.KerasTensor, outputs: list[keras.KerasTensor]) -> Any:
@@ -66,8 +67,7 @@ def _as_read_for(
     for number, argument in enumerate([*args, *kwargs.values()]):
         for path in (path for path, z in keras.tree.flatten_with_path(argument) if z is x):
             if number > 0 or not args:  # Weights are padded along with their ids.
-                is_bag = isinstance(op, EmbeddingBag | GroupedEmbeddingBag)
-                yield 0 if is_bag and args else None
+                yield 0 if _is_bag(op) and args else None
             elif type(op).__name__ == "NotEqual":  # Masks are made with this.
                 yield args[-1] if isinstance(args[-1], int | float | str) else None
             elif isinstance(op, _LOOKUPS) and op.output_mode == "int":

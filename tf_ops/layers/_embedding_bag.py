@@ -98,6 +98,10 @@ class EmbeddingBag(TableLayer, SameCallWhenQuantized):
     def _padding(self) -> int | None:
         return 0 if self.mask_zero else self.padding_id
 
+    def _padding_at(self, path: tuple[Any, ...]) -> int | None:
+        """With which id an export may pad the tensor at `path` of the ids."""
+        return self._padding
+
     def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
         """Pools the rows of each bag.
 

@@ -118,6 +118,10 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
             else:
                 yield feature, tables[entry["table"]], entry["combiner"]
 
+    def _padding_at(self, path: tuple[Any, ...]) -> int | None:
+        """With which id an export may pad the tensor at `path` of the ids. A matrix has none."""
+        return next((bag._padding for _, bag, _ in self._lookups(path)), None)
+
     def _bag(self, name: str, arguments: Mapping[str, Any]) -> EmbeddingBag:
         defaults = {"name": name.replace("/", "_"), "dtype": self.dtype_policy}
         defaults["trainable"] = self.trainable
