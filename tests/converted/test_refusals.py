@@ -85,13 +85,16 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 class Edges(keras.Layer):
     """Ordinary code that a converter, left alone, refuses or gets wrong."""
 
+    held = tf.range(200.0)
+
     def call(self, x):
         hidden = tf.where(x > 0, tf.math.log(x), x)  # The logarithm is NaN on the other side.
+        hidden += tf.gather(self.held, tf.cast(x > 0, tf.int32))
         return hidden[..., None] + x[:, None] + x[..., None, :]
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_choices_and_new_axes_in_a_layer_of_the_user(format, tmp_path, rng):
+def test_choices_constants_and_new_axes_in_a_layer_of_the_user(format, tmp_path, rng):
     model = chain(Edges(), dtype="float32")
     x = rng.normal(size=(3, 4)).astype(np.float32)
     assert_same(converted(model, tmp_path, format), model, {"x": x}, x)

@@ -107,7 +107,7 @@ def test_models_that_were_trained_and_exported_are_served_without_the_package(tm
         served_without_the_package(tmp_path, calls[-1:])
     *results, error = served_without_the_package(tmp_path, calls[:-1])
     assert_close(results, expected)
-    assert "[0, 2] = 5 is not in [0, 5)" in error
+    assert "has an id that is not in [0, 5)" in error
 
 
 def test_a_model_that_holds_kernels_already_is_refused(tmp_path):

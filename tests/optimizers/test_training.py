@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_ops
 from tests.support.processes import python
 from tf_ops import optimizers
-from tf_ops._runtime._library import _asked_for_portable
+from tf_ops._runtime._library import _asked_for_mode
 from tf_ops.layers import EmbeddingBag
 
 IDS = np.random.default_rng(0).integers(30, size=(64, 3))
@@ -171,7 +171,7 @@ def test_no_step_reads_the_whole_table_under_a_scaled_multi_optimizer():
     model = model_with_two_optimizers(rows=977)
     assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
     assert table_sized_ops(model, 977) <= (
-        {"UnsortedSegmentSum"} if _asked_for_portable.get() else set()
+        {"UnsortedSegmentSum"} if _asked_for_mode.get() else set()
     )
 
 

@@ -14,7 +14,7 @@ MODULES = [module.name for module in pkgutil.walk_packages(tf_ops.__path__, "tf_
 PAGES = [
     page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if ">>>" in page.read_text()
 ]
-GUIDES = ("recommenders.md", "tagging.md")
+GUIDES = ("recommenders.md", "shipping.md", "tagging.md")
 
 
 def test_the_self_check_prints_the_build_facts():

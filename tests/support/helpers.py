@@ -66,7 +66,7 @@ def assert_close(actual, expected):
 def rows_in(gradient):
     """The kernels give each row once, ascending. Stock ops give it once for each use."""
     rows = gradient.indices.numpy()
-    return (np.unique(rows) if _library._asked_for_portable.get() else rows).tolist()
+    return (np.unique(rows) if _library._asked_for_mode.get() else rows).tolist()
 
 
 def with_gradients(function, *variables):

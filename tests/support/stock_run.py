@@ -26,6 +26,7 @@ LEFT_OUT = {
         "test_memory_and_devices.py",
         "test_off_host.py",
         "test_portable.py",
+        "test_portable_exports.py",
         "test_xla.py",
         "test_a_model_that_decodes_and_weighs_its_spans_is_exported",
         "test_memory_holds_no_second_table",

@@ -21,6 +21,7 @@ VERSION_DEPENDENT = {
     "test_model_quantizing.py",
     "test_package.py",
     "test_padding.py",
+    "test_portable_exports.py",
     "test_private_interfaces.py",
     "test_quantized_subclass.py",
     "test_shards.py",

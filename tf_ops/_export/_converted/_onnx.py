@@ -19,6 +19,7 @@ def convert(function: Any) -> bytes:
     model, _ = tf2onnx.convert.from_function(
         function, function.input_signature, opset=_OPSET, custom_rewriter=[_keep_choices]
     )
+    _store_captured_tensors(model.graph, trace.graph)
     _allow_empty_axes(model.graph, trace.graph)
     return bytes(model.SerializeToString())
 
@@ -32,6 +33,17 @@ def _keep_choices(graph: Any, nodes: list[Any]) -> list[Any]:
         if node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in floats:
             node.set_attr("handles_nan", True)
     return nodes
+
+
+def _store_captured_tensors(graph: Any, original: Any) -> None:
+    """tf2onnx makes a further input of each eager tensor that a layer holds."""
+    from onnx import numpy_helper
+
+    captured = {placeholder.name: value for value, placeholder in original.captures}
+    for declared in [x for x in graph.input if x.name in captured]:
+        value = captured[declared.name].numpy()
+        graph.initializer.append(numpy_helper.from_array(value, declared.name))
+        graph.input.remove(declared)
 
 
 def _allow_empty_axes(graph: Any, original: tf.Graph) -> None:

@@ -206,8 +206,8 @@ def _checked_splits_and_ids(splits: tf.Tensor, values: tf.Tensor) -> tuple[tf.Te
         rt_nested_splits=[splits], rt_dense_values=items, name="row_splits"
     )
     ids, _ = tf.unstack(sparse.sparse_indices, 2, axis=1)
-    with tf.control_dependencies([ids]):
-        return tf.identity(splits), ids
+    # The minimum changes nothing. A mere control dependency would be optimized away.
+    return tf.minimum(splits, tf.size(ids, tf.int64)), ids
 
 
 def _checked_splits(name: str, splits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
