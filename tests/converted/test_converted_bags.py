@@ -37,6 +37,9 @@ def every_bag():
         layer = bag("mean", width, mask_zero=True)
         outputs[f"{mode}_{width}"] = layer(x["ids"], x["weights"])
         layer.quantize(mode)
+    whole, packed = (bag("mean", 16, num_shards=3, padding_id=-1) for _ in range(2))
+    outputs |= {"shards": whole(x["padded"]), "packed_shards": packed(x["padded"])}
+    packed.quantize("int8")
     return keras.Model(x, outputs)
 
 

@@ -30,6 +30,9 @@ class ShardedTable(Table):
                 "a table with num_shards above 1 does not compile under XLA, because the number of "
                 "rows to fetch depends on the ids; use jit_compile=False"
             )
+        if _library.is_tracing("converted"):
+            whole = {table: table._joined() for table in dict(asked)}
+            return [(whole[table], bags) for table, bags in asked]
         uses: dict[ShardedTable, list[Bags]] = {}
         for table, bags in asked:
             uses.setdefault(table, []).append(bags)
@@ -43,6 +46,12 @@ class ShardedTable(Table):
             matrix = Matrix(tf.reshape(rows, [-1, rows.shape[1]]))
             found[table] = iter([(matrix, x) for x in _renumbered(own, distinct[table])])
         return [next(found[table]) for table, _ in asked]
+
+    def _joined(self) -> Matrix:
+        """Today's rows as one constant, for a file whose weights never change."""
+        with tf.init_scope():
+            rows = tf.concat(list(map(tf.convert_to_tensor, self.variables)), 0)
+            return self.shards[0].matrix()._replace(source=rows)
 
     def _fetch(self, ids: tf.Tensor) -> list[Lookup]:
         """Asks each shard for bags of one id, which unlike `tf.gather` also read quantized rows."""

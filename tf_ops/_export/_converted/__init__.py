@@ -22,6 +22,7 @@ def convert(model: keras.Model, specs: Any, names: list[str], format: str) -> by
 
     original = traced()
     with _refusals.naming_the_layer(model, format):
+        _refusals.check_size(original.get_concrete_function().variables)
         with _library.in_mode("converted"):
             function = traced()
             _refusals.check_expressible(specs, function.get_concrete_function())

@@ -39,7 +39,10 @@ def check_expressible(specs: Any, trace: Any) -> None:
         ):
             reader = next((op.name for x in parts for op in x.consumers()), "the model")
             raise ValueError(f"{reader} takes a {spec}, not dense numbers of a known rank")
-    sizes = [(x.shape.num_elements() * x.dtype.size, x.name) for x in trace.variables]
+
+
+def check_size(variables: Iterable[tf.Variable]) -> None:
+    sizes = [(x.shape.num_elements() * x.dtype.size, x.name) for x in variables]
     if (total := sum(size for size, _ in sizes)) >= _LARGEST_FILE:
         raise ValueError(
             f"the weights take {total:,} bytes, but a file holds 2 GiB; quantize {max(sizes)[1]}"
