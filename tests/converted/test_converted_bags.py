@@ -13,6 +13,7 @@ from tests.converted.runtimes import (
     load,
     skip_if_empty_in_litert,
 )
+from tests.support.processes import python
 from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag
 
 ROWS = 50
@@ -125,6 +126,25 @@ def test_a_quantized_file_stays_small_and_exact(format, mode, tmp_path, rng):
     np.testing.assert_allclose(
         run(ids=every)["output_0"] / scales, model(every) / scales, atol=1e-6
     )
+
+
+LARGE_EXPORT = """
+import resource, sys
+import keras, tf_ops
+ids = keras.Input((None,), dtype="int64")
+bag, embedding = tf_ops.layers.EmbeddingBag(2**18, 64), keras.layers.Embedding(2**18, 64)
+model = keras.Model(ids, [bag(ids), embedding(ids)])
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+tf_ops.export(model, sys.argv[1], format=sys.argv[2])
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 2**17)
+"""
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.ci
+def test_converting_holds_few_copies_of_the_tables(format, tmp_path):
+    copies = float(python("-c", LARGE_EXPORT, tmp_path / "model", format).stdout.split()[-1])
+    assert 1 < copies < 10
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -2,26 +2,61 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_ops._export._converted._trial import Runner
 
 PACKAGES: tuple[str, ...] = ("tf2onnx", "onnxruntime")
 _OPSET = 18  # In older ones, tf2onnx turns some reductions into poolings that take no doubles.
+_TABLE_BYTES = 2**19
 
 
 def convert(function: Any) -> bytes:
+    import onnx
     import tf2onnx
 
     trace = function.get_concrete_function()
-    if clash := {x.name for x in function.input_signature} & trace.structured_outputs.keys():
+    inputs = {x.name: s.name for x, s in zip(trace.inputs, function.input_signature, strict=False)}
+    outputs = {x.name: name for name, x in trace.structured_outputs.items()}
+    if clash := {*inputs.values()} & {*outputs.values()}:
         raise ValueError(f"an input and an output cannot both be named {clash.pop()!r}")
-    model, _ = tf2onnx.convert.from_function(
-        function, function.input_signature, opset=_OPSET, custom_rewriter=[_keep_choices]
+    frozen = tf2onnx.tf_loader.from_function(trace, [*inputs], [*outputs], large_model=True)
+    frozen, tables = _without_tables(frozen)
+    model, _ = tf2onnx.convert.from_graph_def(
+        frozen,
+        input_names=[*inputs, *tables],
+        output_names=[*outputs],
+        opset=_OPSET,
+        custom_rewriter=[_keep_choices],
+        tensors_to_rename=inputs | outputs,
     )
-    _store_captured_tensors(model.graph, trace.graph)
+    for declared in [x for x in model.graph.input if x.name in tables]:
+        table = onnx.numpy_helper.from_array(tables.pop(declared.name), declared.name)
+        model.graph.initializer.add().CopyFrom(table)
+        model.graph.input.remove(declared)
     _allow_empty_axes(model.graph, trace.graph)
     return bytes(model.SerializeToString())
+
+
+def _without_tables(graph: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    """Turns large tables into inputs, because tf2onnx would hold 50 copies of each."""
+    nodes, tables = {node.name: node for node in graph.node}, {}
+
+    def source(node: Any) -> Any:
+        return nodes[node.input[0].partition(":")[0]]
+
+    for node in [source(x) for x in graph.node if x.op == "GatherV2"]:
+        while node.op == "Identity":
+            node = source(node)
+        if node.op == "Const" and node.attr["value"].ByteSize() >= _TABLE_BYTES:
+            tensor = node.attr["value"].tensor
+            tables[f"{node.name}:0"] = tf.make_ndarray(tensor)
+            node.op = "Placeholder"
+            node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+            del node.attr["value"]
+    # A message keeps the memory of what is deleted from it.
+    return type(graph).FromString(graph.SerializeToString()), tables
 
 
 def _keep_choices(graph: Any, nodes: list[Any]) -> list[Any]:
@@ -33,17 +68,6 @@ def _keep_choices(graph: Any, nodes: list[Any]) -> list[Any]:
         if node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in floats:
             node.set_attr("handles_nan", True)
     return nodes
-
-
-def _store_captured_tensors(graph: Any, original: Any) -> None:
-    """tf2onnx makes a further input of each eager tensor that a layer holds."""
-    from onnx import numpy_helper
-
-    captured = {placeholder.name: value for value, placeholder in original.captures}
-    for declared in [x for x in graph.input if x.name in captured]:
-        value = captured[declared.name].numpy()
-        graph.initializer.append(numpy_helper.from_array(value, declared.name))
-        graph.input.remove(declared)
 
 
 def _allow_empty_axes(graph: Any, original: tf.Graph) -> None:
