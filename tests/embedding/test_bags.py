@@ -6,6 +6,7 @@ import tensorflow as tf
 from tests.reference.embedding import pool
 from tests.support.helpers import ragged, raises, refuses, unchecked
 from tf_ops import embedding_bag
+from tf_ops._runtime import _library
 
 COMBINERS = ["sum", "mean", "sqrtn", "max"]
 # Around each change of vector width and tile count, for 2 to 16 lanes.
@@ -231,3 +232,20 @@ def test_bad_sparse_ids_are_named():
 def test_bad_arguments(error, message, arguments):
     with raises(error, message):
         embedding_bag(**{"params": TABLE, "ids": [[1]], **arguments})
+
+
+@pytest.mark.parametrize("dim", [3, 16, 21, 130])
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])
+def test_dense_bags_of_one_equal_ragged_ones_bit_for_bit(rng, dim, combiner):
+    table = rng.standard_normal((50, dim), np.float32)
+    table[7] = -0.0
+    ids = tf.constant(rng.integers(50, size=(20_000, 1)), tf.int32)
+    dense, uneven = (
+        embedding_bag(table, x, combiner=combiner, padding_id=3).numpy()
+        for x in (ids, tf.RaggedTensor.from_row_lengths(ids[:, 0], [1] * len(ids)))
+    )
+    np.testing.assert_array_equal(dense, uneven)
+    if _library.uses_kernels():  # Stock ops do not promise the sign of a zero.
+        assert dense.tobytes() == uneven.tobytes()
+    with refuses("ids[1, 0] = 50 is not in [0, 50)"):
+        embedding_bag(table, [[0], [50]], combiner=combiner)

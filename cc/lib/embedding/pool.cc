@@ -200,6 +200,43 @@ bool PoolAs(const Task& task, int64_t begin, int64_t end) {
   return true;
 }
 
+// Whether each bag is just its one row of float32, as for most features of a ranking model.
+bool AreSingleRows(const Table& table, const Bags& bags) {
+  const bool has_one_each = !bags.rows.is_ragged() && bags.rows.length(0) == 1;
+  const bool is_plain = table.bits == 0 && table.type == FloatType::kFloat32 && !bags.weights;
+  const bool fills_a_vector = table.dim >= int64_t{hn::MaxLanes(hn::ScalableTag<float>())};
+  return has_one_each && is_plain && fills_a_vector && bags.combiner != Combiner::kMax;
+}
+
+bool CopySingleRows(const Task& task) {
+  const hn::ScalableTag<float> d;
+  const int64_t dim = task.table.dim, rows = task.table.rows, last_vector = dim - hn::Lanes(d);
+  const size_t row_bytes = task.table.row_bytes();
+  const int64_t ahead = PrefetchDistance(row_bytes);
+  const float* table = static_cast<const float*>(task.table.data);
+  float* out = static_cast<float*>(task.out) + task.first_id * task.out_stride;
+  for (int64_t i = 0; i < std::min(ahead, task.num_ids); ++i) {
+    PrefetchRow(table, task.ids[i], row_bytes);
+  }
+  for (int64_t i = 0; i < task.num_ids; ++i) {
+    if (i + ahead < task.num_ids) PrefetchRow(table, task.ids[i + ahead], row_bytes);
+    const int64_t id = task.ids[i];
+    float* const to = out + i * task.out_stride;
+    if (task.bags.IsPadding(id)) {
+      std::fill_n(to, dim, 0.0f);
+      continue;
+    }
+    if (!InTable(id, rows)) return false;
+    // Adding zero turns -0.0 into 0.0, as a longer bag's sum does.
+    const auto copy = [&](int64_t j) {
+      hn::StoreU(hn::Add(hn::LoadU(d, table + id * dim + j), hn::Zero(d)), d, to + j);
+    };
+    for (int64_t j = 0; j < last_vector; j += hn::Lanes(d)) copy(j);
+    copy(last_vector);
+  }
+  return true;
+}
+
 bool PoolRange(const Table& table, const Bags& bags, int64_t begin, int64_t end, void* out,
                int64_t out_stride) {
   const int64_t first_id = bags.rows.start(begin), num_ids = bags.rows.start(end) - first_id;
@@ -211,6 +248,7 @@ bool PoolRange(const Table& table, const Bags& bags, int64_t begin, int64_t end,
     task.ids = widened.Reserve(num_ids);
     for (int64_t i = 0; i < num_ids; ++i) widened[i] = bags.ids[first_id + i];
   }
+  if (AreSingleRows(table, bags)) return CopySingleRows(task);
   if (table.bits == 8) return PoolAs<Code>(task, begin, end);
   if (table.bits == 4) return PoolAs<CodePair>(task, begin, end);
   return WithFloatType(table.type,
