@@ -19,6 +19,7 @@ CHECKSUMS = {
     "4": "27be9792eed7c9c36c0d93f1822c0fd06ed9f1e48b74b1df0f3dedf568125586",
     "5": "29f02a4229922cd0f11793f0ef2d18facae3e3649176cc461670c560b1d1a569",
     "6": "a538e66ede6b535d625a085febffa8988da4eed71b9aa409c97537bed6a6c84f",
+    "7": "4666dd7e0dcad5a5355d777226d614f529c5c84c039de7ff83841022a669bcdf",
 }
 # These stored results were wrong, and the right ones take their place. The F1 of a training step
 # came from the scores before it and the transitions after it, which `predict` never combines.
@@ -74,6 +75,13 @@ def test_a_checkpoint_of_a_grouped_bag_alone_holds_its_tables(tmp_path):
     tf.train.Checkpoint(layer=restored).read(path)
     restored.build()
     np.testing.assert_array_equal(restored.get_weights(), saved.get_weights())
+
+
+def test_tables_keep_the_stored_name_that_loads_them_into_host_memory(tmp_path):
+    # A loader ignores a name that it does not know, so no result would show a change.
+    FIXTURES["examples_export"].save(tmp_path)
+    for folder in (GENERATIONS / "7/examples_export", tmp_path):
+        assert b"tf_ops.HostVariable" in (folder / "model/saved_model.pb").read_bytes()
 
 
 def test_every_recorded_op_and_keras_name_is_in_a_fixture():

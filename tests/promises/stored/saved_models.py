@@ -124,6 +124,32 @@ def _observe_export(model):
     return {"serve": model.serve({"ids": IDS, "words": words}), **dict(sorted(named.items()))}
 
 
+def _export_for_examples(folder):
+    words = keras.Input((None,), dtype="string", ragged=True, name="words")
+    lookup = keras.layers.StringLookup(vocabulary=["red", "shoe"])
+    bag = tf_ops.layers.EmbeddingBag(3, 2, combiner="mean")
+    model = fill(keras.Model(words, {"pooled": bag(lookup(words))}))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 1], tf.int64)], autograph=False)
+    def rows(ids):
+        return bag(ids)
+
+    tf_ops.export(model, folder / "model", examples=True, endpoints={"rows": rows})
+    return _load(folder)
+
+
+def _observe_examples(model):
+    example = tf.train.Example()
+    example.features.feature["words"].bytes_list.value.extend([b"shoe", b"hat"])
+    examples, ids = tf.constant([example.SerializeToString(), b""]), tf.constant([[2]], tf.int64)
+    return {
+        "serve_examples": model.serve_examples(examples)["pooled"],
+        "its signature": model.signatures["serve_examples"](examples=examples)["pooled"],
+        "rows": model.rows(ids),
+        "the signature of rows": model.signatures["rows"](ids=ids)["output_0"],
+    }
+
+
 def _export_spans(folder):
     tf_ops.export(keras_files.span_finder(), folder / "model")
     return _load(folder)
@@ -143,6 +169,7 @@ def _observe_joint_step(model):
 
 
 FIXTURES = {
+    "examples_export": Fixture(_export_for_examples, _load, _observe_examples),
     "joint_step": Fixture(_save_joint_step, _load, _observe_joint_step),
     "spans_export": Fixture(_export_spans, _load, lambda x: x.serve({"tags": BATCH["tags"]})),
     "every_op": Fixture(_save_every_op, _load, _observe_every_op),
