@@ -70,7 +70,6 @@ def in_onnx_runtime(file: Path, threads: int, served: Served) -> Server:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # Others need the cores.
     session = onnxruntime.InferenceSession(file, options)
     names = [x.name for x in session.get_outputs()]
 
