@@ -4,7 +4,7 @@ TENSORFLOW ?= tensorflow==2.22.1
 VENV := .venv
 PEERS_VENV := .venv-peers
 BIN := $(VENV)/bin
-CC_FILES = $(shell find cc tests/cc benchmarks -name '*.cc' -o -name '*.h')
+CC_FILES = $(shell find cc tests/cc benchmarks examples -name '*.cc' -o -name '*.c' -o -name '*.h')
 # pytest's own count of cores ignores a container's limits. The shell of each recipe expands this.
 JOBS := "$$($(BIN)/python -m build_support.jobs)"
 PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal

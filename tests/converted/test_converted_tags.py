@@ -67,6 +67,12 @@ def test_a_length_beyond_the_steps_raises(decoders, rng):
         decoders[0](**request_of(rng, 2, 4) | {"lengths": np.array([2, 5], np.int32)})
 
 
+@pytest.mark.parametrize("shape", [(4, 2), (1, 8)])
+def test_a_mask_of_another_shape_raises(decoders, rng, shape):
+    with pytest.raises(Exception, match=OUT_OF_BOUNDS):
+        decoders[0](**request_of(rng, 2, 4) | {"mask": np.ones(shape, bool)})
+
+
 ENCODERS = {
     "dense": list,
     "bilstm": lambda: [keras.layers.Bidirectional(keras.layers.LSTM(6, return_sequences=True))],

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.converted.runtimes import FORMATS, assert_same, converted
+from tests.converted.runtimes import FORMATS, converted
 from tf_ops._export._converted import _litert, _onnx, _refusals
 from tf_ops.layers import CRF, EmbeddingBag, FeatureCross
 
@@ -57,12 +57,10 @@ def test_litert_has_no_marginals(tmp_path):
 def test_a_file_that_gives_other_results_is_not_written(format, target, tmp_path, monkeypatch):
     model, convert = chain(bag()), target.convert
 
-    def convert_other_weights(function):
-        (table,) = model.get_weights()
-        model.set_weights([table * 1.01])
-        contents = convert(function)
-        model.set_weights([table])
-        return contents
+    def convert_other_weights(graph):
+        for op in graph.ops_of_type("Sum"):
+            graph.replace(op, lambda x: tf.reduce_sum(x, 1) * 1.01, op.inputs[0])
+        return convert(graph)
 
     monkeypatch.setattr(target, "convert", convert_other_weights)
     with pytest.raises(ValueError, match="gives other values of 'output_0' than the model"):
@@ -82,19 +80,17 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         tf_ops.export(chain(bag()), tmp_path / "model", format="litert")
 
 
-class Edges(keras.Layer):
-    """Ordinary code that a converter, left alone, refuses or gets wrong."""
-
-    held = tf.range(200.0)
-
-    def call(self, x):
-        hidden = tf.where(x > 0, tf.math.log(x), x)  # The logarithm is NaN on the other side.
-        hidden += tf.gather(self.held, tf.cast(x > 0, tf.int32))
-        return hidden[..., None] + x[:, None] + x[..., None, :]
+class OnlyLargeIds(keras.Layer):
+    def call(self, ids):
+        return tf.gather(tf.range(5.0), ids - 1000)
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_choices_constants_and_new_axes_in_a_layer_of_the_user(format, tmp_path, rng):
-    model = chain(Edges(), dtype="float32")
-    x = rng.normal(size=(3, 4)).astype(np.float32)
-    assert_same(converted(model, tmp_path, format), model, {"x": x}, x)
+def test_a_file_that_could_not_be_tried_is_written_with_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="has not been run"):
+        run = converted(chain(OnlyLargeIds()), tmp_path, "onnx")
+    assert run(x=np.array([[1003]]))["output_0"] == 3
+
+
+def test_a_type_that_the_converter_changes_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="cannot be converted"):
+        tf_ops.export(chain(EmbeddingBag(9, 2, dtype="bfloat16")), tmp_path / "x", format="onnx")

@@ -48,10 +48,9 @@ class ShardedTable(Table):
         return [next(found[table]) for table, _ in asked]
 
     def _joined(self) -> Matrix:
-        """Today's rows as one constant, for a file whose weights never change."""
-        with tf.init_scope():
-            rows = tf.concat(list(map(tf.convert_to_tensor, self.variables)), 0)
-            return self.shards[0].matrix()._replace(source=rows)
+        """All rows in one matrix, which a converter or its runtime folds into a constant."""
+        rows = tf.concat(list(map(tf.convert_to_tensor, self.variables)), 0)
+        return self.shards[0].matrix()._replace(source=rows)
 
     def _fetch(self, ids: tf.Tensor) -> list[Lookup]:
         """Asks each shard for bags of one id, which unlike `tf.gather` also read quantized rows."""

@@ -412,6 +412,19 @@ def variable_to_restore(stored: Any, ignores_strategy: bool) -> tf.Variable:
         return _recreate_variable(loader, stored)[0]
 
 
+_FREEZING = "tensorflow.python.framework.convert_to_constants"
+_FreezingData = _find(f"{_FREEZING}:_FunctionConverterDataInEager")
+_freeze = _find(f"{_FREEZING}:_replace_variables_by_constants")
+
+
+def frozen_graph_def(trace: Any) -> Any:
+    """A concrete function's graph, with constants for variables and with its calls inlined.
+
+    Nothing public makes one. The module's own entry point holds twice as many copies of a table.
+    """
+    return _freeze(_FreezingData(trace, lower_control_flow=False, aggressive_inlining=True))[0]
+
+
 def asset_names(folder: str) -> set[str]:
     """The assets that the SavedModel in a folder names, if it has one. Loading would run it."""
     try:

@@ -61,17 +61,18 @@ def checked(
     with _after_raising(failed, bad, describe, rule):
         if tf.executing_eagerly():
             return x
-        if not (is_tracing("portable", "exported", "converted") and _can_be_multiplied(x)):
+        if not (is_tracing("portable", "exported", "converted") and _can_depend(x)):
             return tf.identity(x)
         # Converters drop assertions, but every runtime refuses to read past the end of a list.
         # A NaN would not do, since their ReLU turns it into a plausible zero.
         with tf.name_scope("bad_input"), tf.device("CPU:0"):
-            one = tf.gather(tf.constant([1], x.dtype), tf.cast(failed, tf.int32))
-        return x * one
+            ones = tf.constant([1], tf.int32 if x.dtype.is_bool else x.dtype)
+            one = tf.gather(ones, tf.cast(failed, tf.int32))
+        return x & (one > 0) if x.dtype.is_bool else x * one
 
 
-def _can_be_multiplied(x: tf.Tensor) -> bool:
-    return x.dtype.is_floating or x.dtype in (tf.int32, tf.int64)
+def _can_depend(x: tf.Tensor) -> bool:
+    return x.dtype.is_floating or x.dtype in (tf.bool, tf.int32, tf.int64)
 
 
 def _after_raising(

@@ -1,10 +1,12 @@
 """Converts a model to one file of ONNX's or LiteRT's standard operators."""
 
+import warnings
 from typing import Any
 
 import keras
 
 from tf_ops._export._converted import _litert, _onnx, _refusals, _trial
+from tf_ops._export._converted._frozen import Frozen
 from tf_ops._export._signature import with_named_tensors
 from tf_ops._runtime import _library
 
@@ -13,7 +15,7 @@ FORMATS = tuple(_TARGETS)
 
 
 def convert(model: keras.Model, specs: Any, names: list[str], format: str) -> bytes:
-    """The contents of the file, which its runtime has loaded and been seen to run rightly."""
+    """The contents of the file, which its runtime has loaded and compared with the model."""
     target = _TARGETS[format]
     _refusals.check_packages(format, target.PACKAGES)
 
@@ -26,6 +28,12 @@ def convert(model: keras.Model, specs: Any, names: list[str], format: str) -> by
         with _library.in_mode("converted"):
             function = traced()
             _refusals.check_expressible(specs, function.get_concrete_function())
-            contents = target.convert(function)
-        _trial.compare(original, target.load(contents))
+            contents = target.convert(Frozen(function))
+        is_tried = _trial.compare(original, target.load(contents))
+    if not is_tried:
+        warnings.warn(
+            f"model {model.name!r} refused every made-up request, so its {format} file has not "
+            "been run; compare the two on your own data",
+            stacklevel=3,
+        )
     return contents

@@ -68,7 +68,8 @@ def naming_the_layer(model: keras.Model, format: str) -> Iterator[None]:
 def _layer_in(message: str, model: keras.Model) -> keras.Layer | None:
     """The innermost layer in the first name of a node that has one. Keras scopes ops by layer."""
     layers = {x.name: x for x in _internals.layers_within(model) if x is not model}
-    for node in re.findall(r"[\w.-]+(?:/[\w.-]+)+", message):
+    names = re.findall(r"([\w.-]+(?:/[\w.-]+)+)(:\d)?", message)
+    for node in (name for name, is_of_an_input in names if not is_of_an_input):
         for scope in reversed(node.split("/")[:-1]):
             # TensorFlow numbers a scope that is used again.
             if layer := layers.get(scope, layers.get(re.sub(r"_\d+$", "", scope))):

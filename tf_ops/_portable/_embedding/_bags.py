@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_ops._portable._embedding import _tables
 from tf_ops._portable._embedding._updates import runs_of, sum_rows
+from tf_ops._portable._tensors._floats import chosen
 from tf_ops._portable._tensors._rows import Rows, spread
 from tf_ops._runtime._library import is_compiling, is_off_host, is_tracing
 from tf_ops._tensors._arguments import wide_type
@@ -137,8 +138,8 @@ class _Bags:
         pooled = self._spoiled(tf.cast(tf.reshape(gradient, shape), wide_type(gradient.dtype)))
         vectors = self._weighted(tf.gather(self._divided(pooled), rows.ids))
         if winners is not None:
-            chosen = tf.gather(tf.reshape(winners, shape), rows.ids)
-            vectors = tf.where(chosen == tf.range(rows.size)[:, None], vectors, 0)
+            places = tf.gather(tf.reshape(winners, shape), rows.ids)
+            vectors = tf.where(places == tf.range(rows.size)[:, None], vectors, 0)
         used = (x if self._kept is None else x[self._kept] for x in (self.ids, vectors))
         ids, sums = sum_rows(next(used), next(used), self._table_rows, rows.name)
         return ids, tf.cast(sums, gradient.dtype)
@@ -147,7 +148,7 @@ class _Bags:
         if self._kept is None:
             return x
         kept = self._kept if x.shape.rank == 1 else _column(self._kept)
-        return tf.where(kept, x, tf.constant(fill, x.dtype))
+        return chosen(kept, x, tf.constant(fill, x.dtype))
 
     def _weighted(self, vectors: tf.Tensor) -> tf.Tensor:
         return vectors if self._weights is None else vectors * _column(self._weights)
