@@ -108,6 +108,9 @@ def test_the_grouped_layer(format, tmp_path, rng):
     for rows, length in ((1, 6), (5, 3)):
         seen, matrix = (rng.integers(0, ROWS, (rows, n)) for n in (length, 3))
         assert_same(run, model, {"seen": seen, "user": seen[:, 0].astype("i"), "matrix": matrix})
+    for bad in (-1, ROWS):
+        with pytest.raises(Exception, match=OUT_OF_BOUNDS):
+            run(seen=seen, user=np.full(rows, bad, np.int32), matrix=matrix)
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -38,9 +38,10 @@ def _keep_choices(graph: Any, nodes: list[Any]) -> list[Any]:
     """Without this mark a choice becomes a sum of products, in which an infinity gives NaN."""
     from onnx import TensorProto
 
-    floats = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+    # Integers are right either way, and take a sixth of the nodes this way.
+    types = [getattr(TensorProto, x) for x in ("FLOAT16", "FLOAT", "DOUBLE", "INT32", "INT64")]
     for node in nodes:
-        if node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in floats:
+        if node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in types:
             node.set_attr("handles_nan", True)
     return nodes
 

@@ -111,7 +111,11 @@ class _Bags:
         name = ids_name.replace("ids", "weights", 1)
         self._weights = self._masked(rows.aligned(name, weights[0])) if weights else None
         self._bad = self._masked((self._given < 0) | (self._given >= self._table_rows), False)
-        if is_compiling():  # XLA cannot raise, so it must get past the bad ids too.
+        if is_tracing("converted"):
+            # Both runtimes refuse the row after the last. ONNX counts negative ids from the end.
+            beyond = tf.where(self._given < 0, table_rows, tf.minimum(self._given, table_rows))
+            self.ids, self._usable = self._masked(beyond), None
+        elif is_compiling():  # XLA cannot raise, so it must get past the bad ids too.
             self.ids, self._usable = self._given, self._masked(~self._bad, False)
         else:
             self.ids, self._usable = self._checked(self._given), self._kept

@@ -94,6 +94,10 @@ class Rows:
         """The axes along which the rows were given."""
         return self.count[None] if self.is_ragged else self.shape[:-1]
 
+    @property
+    def _known_length(self) -> int | None:
+        return self.static_shape[-1] if self.static_shape.rank else None
+
     @cached_property
     def splits(self) -> tf.Tensor:
         return tf.range(self.count + 1) * self._length
@@ -119,7 +123,7 @@ class Rows:
         dense, ragged = _REDUCTIONS[how]
         if self.is_ragged:
             return ragged(x, self.ids, self.count)
-        return dense(self.padded(x), 1)
+        return x if self._known_length == 1 else dense(self.padded(x), 1)
 
     def counts(self, chosen: tf.Tensor | None) -> tf.Tensor:
         """How many items of each row are `chosen`, or else has. One count may serve all rows."""
@@ -133,8 +137,7 @@ class Rows:
         """Splits the axis of items into rows and places. Ragged rows are filled with zeros."""
         if not self.is_ragged:
             shape = tf.concat([[self.count, self._length], shape_of(x)[1:]], 0)
-            length = self.static_shape[-1] if self.static_shape.rank else None
-            known = [self.static_outer.num_elements(), length, *x.shape[1:]]
+            known = [self.static_outer.num_elements(), self._known_length, *x.shape[1:]]
             return _reshaped(x, shape, known)
         places = tf.range(tf.reduce_max(tf.pad(self.lengths, [[1, 0]])))
         inside = places < self.lengths[:, None]
