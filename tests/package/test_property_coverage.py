@@ -8,6 +8,7 @@ WITHOUT_AN_ORACLE = {
     # They compute nothing.
     "tf_ops.build_info",
     "tf_ops.export",
+    "tf_ops.library_path",
     "tf_ops.portable",
     # They pass their input on to the functions, and test_layers and test_tagger compare the two.
     "tf_ops.layers",
