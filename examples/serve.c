@@ -151,8 +151,12 @@ static TF_Tensor* ReadTensor(TF_DataType type, const char* name) {
     void* value = (char*)TF_TensorData(tensor) + i * each;
     int found = 0;
     if (type == TF_FLOAT) found = scanf("%f", (float*)value);
-    if (type == TF_INT32) found = scanf("%" SCNd32, (int32_t*)value);
     if (type == TF_INT64) found = scanf("%" SCNd64, (int64_t*)value);
+    if (type == TF_INT32) {
+      int64_t wide = 0;
+      found = scanf("%" SCNd64, &wide) == 1 && wide >= INT32_MIN && wide <= INT32_MAX;
+      *(int32_t*)value = (int32_t)wide;
+    }
     if (type == TF_STRING) found = ReadString(value);
     Require(found == 1, "expected more float32, int32, int64 or quoted values of ", name);
   }

@@ -28,3 +28,18 @@ def test_a_file_that_notes_its_devices_is_left_to_tensorflow(tmp_path):
         options = tf.saved_model.SaveOptions(experimental_variable_policy=policy)
         tf.saved_model.save(model, tmp_path, options=options)
         assert (b"tf_ops.HostVariable" in (tmp_path / "saved_model.pb").read_bytes()) == is_marked
+
+
+ON_THE_SECOND_CPU = """
+import sys, keras, tensorflow as tf, tf_ops
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+layers = [keras.Input((None,), dtype="int64"), tf_ops.layers.EmbeddingBag(3, 2)]
+tf_ops.export(keras.Sequential(layers), sys.argv[1])
+with tf.device("CPU:1"):
+    print(tf.saved_model.load(sys.argv[1]).variables[0].device)
+"""
+
+
+def test_a_table_goes_to_the_cpu_that_the_caller_chose(tmp_path):
+    assert python("-c", ON_THE_SECOND_CPU, tmp_path).stdout.strip().endswith("CPU:1")

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_ops
 from tests.support.helpers import assert_close, ragged, raises, refuses, to_lists
 from tf_ops._export._examples import parser
-from tf_ops._export._padding import padding_of
+from tf_ops._export._padding import WeightsOf, padding_of
 from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag
 
 KINDS = {str: "bytes_list", int: "int64_list", float: "float_list"}
@@ -187,4 +187,55 @@ def test_the_padding_is_what_every_reader_ignores():
         EmbeddingBag(5, 2)(lookup(x["counted"])),
     ]
     model = keras.Model(x, outputs)
-    assert [padding_of(model, x, (name,)) for name in names] == [4, 0, 4, None, None, -2, None]
+    found = [padding_of(model, x, (name,)) for name in names]
+    assert found == [4, WeightsOf(("grouped",)), 4, None, None, -2, None]
+
+
+def masked(*layers):
+    ids = keras.Input((None,), dtype="int64", name="x")
+    x = keras.layers.Embedding(9, 2, mask_zero=True)(ids)
+    for layer in layers:
+        x = layer(x)
+    return keras.Model(ids, x)
+
+
+@pytest.mark.filterwarnings("ignore:.*mask")
+def test_padding_counts_only_if_every_later_layer_ignores_it():
+    layers = keras.layers
+
+    def padding(*after):
+        return padding_of(masked(*after), None, ())
+
+    assert padding(layers.Dense(2), layers.Dropout(0.1), layers.GlobalAveragePooling1D()) == 0
+    assert padding(layers.LSTM(2), lambda x: x * 2) == 0
+    assert padding(layers.GlobalMaxPooling1D()) is None
+    assert padding(layers.Conv1D(2, 3, padding="same"), layers.GlobalAveragePooling1D()) is None
+    assert padding(lambda x: keras.ops.mean(x, 1)) is None
+    assert padding(keras.Sequential([layers.Dense(2), layers.GlobalMaxPooling1D()])) is None
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_padded_weights_must_be_as_many_as_their_ids(nested):
+    def inputs():
+        return [keras.Input((None,), dtype=x) for x in ("int64", "float32")]
+
+    x = inputs()
+    model = keras.Model(x, EmbeddingBag(5, 2, mask_zero=True)(*x))
+    if nested:
+        x = inputs()
+        model = keras.Model(x, model(x))
+    specs = [tf.TensorSpec([None, None], y.dtype) for y in x]
+    parse = parser(model, specs, ["ids", "weights"], True)
+    _, weights = parse(examples(ids=[[1], [2, 3]], weights=[[2.0], [3.0, 4.0]]))
+    assert weights.numpy().tolist() == [[2, 0], [3, 4]]
+    for short in ([], [2.0, 2.0]):
+        with raises(tf.errors.InvalidArgumentError, "weights must have a value for each of ids"):
+            parse(examples(ids=[[1], [2, 3]], weights=[short, [3.0, 4.0]]))
+
+
+def test_the_gaps_of_a_sparse_feature_are_padding():
+    feature = {"x": tf.io.SparseFeature("places", "ids", tf.int64, 3)}
+    parse = parser(
+        EmbeddingBag(9, 2, padding_id=8), tf.TensorSpec([None, 3], tf.int64), ["x"], feature
+    )
+    assert parse(examples(places=[[1]], ids=[[5]])).numpy().tolist() == [[8, 5, 8]]

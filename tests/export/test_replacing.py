@@ -238,3 +238,9 @@ except tf.errors.OpError as error:
 def test_room_for_the_variables_but_not_for_the_graph(tmp_path):
     assert python("-c", NO_ROOM, tmp_path).stdout == "True 1.0\n"
     assert is_tidy(tmp_path)
+
+
+def test_the_longest_name_can_be_written(tmp_path):
+    folder = tmp_path / ("x" * 255)
+    replace(folder, NEW)
+    assert list(tmp_path.iterdir()) == [folder]

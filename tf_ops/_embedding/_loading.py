@@ -5,7 +5,6 @@ is, and the kernels cannot. A SavedModel notes such variables by the name of the
 loaders that do not know it ignore. The graph stays as it is, so no request pays for this.
 """
 
-import contextlib
 import weakref
 from typing import Any
 
@@ -47,7 +46,10 @@ class _HostVariable:
     def _deserialize_from_proto(object_proto: Any, **_: Any) -> tf.Variable:
         is_plain = bool(device_off_host(tf.distribute.get_strategy()))
         is_left_to_strategy = tf.distribute.has_strategy() and not is_plain
-        with contextlib.nullcontext() if is_left_to_strategy else tf.device(HOST):
-            variable = _internals.variable_to_restore(object_proto.variable, is_plain)
+        variable = _internals.variable_to_restore(object_proto.variable, is_plain)
+        # It holds no memory yet. A CPU that the caller has chosen serves as well as the first.
+        if not (is_left_to_strategy or _internals.is_on_host(variable)):
+            with tf.device(HOST):
+                variable = _internals.variable_to_restore(object_proto.variable, is_plain)
         note_handle_use(variable)  # It may be saved again.
         return variable

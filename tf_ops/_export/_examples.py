@@ -1,13 +1,12 @@
 """Turns serialized `tf.train.Example`s into a model's input."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_ops._export._padding import padding_of
+from tf_ops._export._padding import WeightsOf, padding_of
 from tf_ops._export._signature import leaf_names, names_of_specs
 
 SPEC = tf.TensorSpec([None], tf.string, "examples")
@@ -35,10 +34,15 @@ def parser(
 
     def parse(serialized: tf.Tensor) -> Any:
         parsed = tf.io.parse_example(serialized, features)
-        tensors = [
-            _fitted(key, parsed[key], spec, partial(padding_of, model, specs, path))
-            for key, (path, spec) in leaves.items()
-        ]
+        by_path, tensors = {path: key for key, (path, _) in leaves.items()}, []
+        for key, (path, spec) in leaves.items():
+            x, is_padded = parsed[key], isinstance(spec, tf.TensorSpec)
+            is_padded &= not isinstance(x, tf.Tensor)
+            padding = padding_of(model, specs, path) if is_padded else None
+            if isinstance(padding, WeightsOf):
+                ids = by_path[padding.ids]
+                x, padding = _one_for_each(key, x, ids, parsed[ids]), 0
+            tensors.append(_fitted(key, x, spec, padding))
         return keras.tree.pack_sequence_as(specs, tensors)
 
     return parse
@@ -87,7 +91,16 @@ def _is_one_list_each(spec: Any) -> bool:
     return is_flat and spec.shape[2:].is_fully_defined()
 
 
-def _fitted(key: str, x: Any, spec: Any, padding: Callable[[], Any]) -> Any:
+def _one_for_each(key: str, weights: Any, ids_key: str, ids: Any) -> Any:
+    """Once both are padded, a weight that is missing would pass for a zero."""
+    if not all(isinstance(x, tf.RaggedTensor) for x in (weights, ids)):
+        return weights
+    message = f"each example's feature {key} must have a value for each of {ids_key}"
+    lengths = [tf.cast(x.row_lengths(), tf.int64) for x in (weights, ids)]
+    return weights.with_flat_values(_provided(tf.equal(*lengths), message, weights.flat_values))
+
+
+def _fitted(key: str, x: Any, spec: Any, padding: Any) -> Any:
     """A parsed feature in the type, layout and shape of `spec`."""
     misfit = ValueError(
         f"examples[{key!r}] gives {tf.type_spec_from_value(x)}, but the model takes {spec}"
@@ -133,14 +146,14 @@ def _in_steps(key: str, lists: tf.RaggedTensor, shape: tf.TensorShape) -> tf.Rag
     return tf.RaggedTensor.from_row_splits(steps, lists.row_splits // size, validate=False)
 
 
-def _in_layout(key: str, x: Any, spec: Any, padding: Callable[[], Any]) -> Any:
+def _in_layout(key: str, x: Any, spec: Any, padding: Any) -> Any:
     length = spec.shape[1] if (spec.shape.rank or 0) > 1 else None
     if isinstance(x, tf.SparseTensor):
         if isinstance(spec, tf.SparseTensorSpec):
             return x
-        x = tf.sparse.to_dense(x)
+        x = tf.sparse.to_dense(x, None if padding is None else tf.constant(padding, x.dtype))
     if isinstance(spec, tf.TensorSpec):
-        return x if isinstance(x, tf.Tensor) else _dense(key, x, length, padding())
+        return x if isinstance(x, tf.Tensor) else _dense(key, x, length, padding)
     if isinstance(x, tf.Tensor):
         x = tf.RaggedTensor.from_tensor(x, ragged_rank=getattr(spec, "ragged_rank", 1))
     if isinstance(spec, tf.RaggedTensorSpec):

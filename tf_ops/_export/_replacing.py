@@ -77,7 +77,8 @@ def _replace_remote_file(path: str, content: bytes) -> None:
 
 
 def _beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}{_STAGE}")
+    name = os.fsdecode(os.fsencode(path.name)[:200])  # A name may have 255 bytes in all.
+    return path.with_name(f".{name}{_STAGE}")
 
 
 @contextlib.contextmanager
