@@ -26,8 +26,6 @@ def padding_of(model: Any, argument: Any, path: _Path) -> Any:
 
     `argument` is any structure like the one that the model is called on.
     """
-    if isinstance(model, CRFTagger):  # It carries the mask through its encoder, or warns.
-        return _as_read_by(model.encoder, argument, path)
     source = _input_at(model, argument, path)
     if source is not None and not _is_ignored_throughout([source], model.outputs):
         return None
@@ -36,7 +34,7 @@ def padding_of(model: Any, argument: Any, path: _Path) -> Any:
 
 def _as_read_by(layer: Any, argument: Any, path: _Path) -> Any:
     """The padding according to the first layers that read a tensor."""
-    if isinstance(layer, CRFTagger):
+    if isinstance(layer, CRFTagger):  # It carries the mask through its encoder, or warns.
         return _as_read_by(layer.encoder, argument, path)
     if _is_bag(layer):
         return layer._padding_at(path)

@@ -10,9 +10,12 @@ def scan(
     step: Callable[..., Any], start: Any, inputs: Sequence[tf.Tensor], reverse: bool, for_xla: bool
 ) -> Any:
     """The values of `state = step(state, *inputs[t])`, stacked in the order of `inputs`."""
+
+    def turned(x: tf.Tensor) -> tf.Tensor:
+        return tf.reverse(x, [0]) if reverse else x
+
     if not for_xla:
         # tf2onnx stacks the results of a loop in the order of its turns, whatever their indices.
-        turned = (lambda x: tf.reverse(x, [0])) if reverse else (lambda x: x)
         results = tf.scan(lambda state, now: step(state, *now), tuple(map(turned, inputs)), start)
         return tf.nest.map_structure(turned, results)
 
@@ -35,7 +38,7 @@ def scan(
         maximum_iterations=length,
     )
     results = [_contents(*pair, inputs[0].shape[0]) for pair in zip(written, states, strict=True)]
-    return tf.nest.pack_sequence_as(start, [tf.reverse(x, [0]) if reverse else x for x in results])
+    return tf.nest.pack_sequence_as(start, list(map(turned, results)))
 
 
 def _stack_of(x: tf.Tensor) -> tf.Tensor:
