@@ -12,6 +12,7 @@ from build_support.jobs import in_parallel
 
 FUZZ = Path("tests/cc/fuzz")
 FAMILIES = sorted(folder.name for folder in Path("cc/lib").iterdir())
+USES = {"keyed": ["unique"]}
 
 
 class Program(NamedTuple):
@@ -26,7 +27,8 @@ def family_programs(folder: str, driver: str, link_flags: list[str]) -> dict[str
     programs = {}
     for family in FAMILIES:
         reference = sources(f"{FUZZ}/{family}") or [f"{FUZZ}/{family}.cc"]
-        paths = [*sources(f"cc/lib/{family}"), *reference, *shared]
+        own = sources(*(f"cc/lib/{x}" for x in (family, *USES.get(family, ()))))
+        paths = [*own, *reference, *shared]
         programs[family] = Program(Path(folder, f"{driver}_{family}"), paths, link_flags)
     return programs
 

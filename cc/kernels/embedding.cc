@@ -1,5 +1,6 @@
 #include "cc/base/jobs.h"
 #include "cc/kernels/bag_kernel.h"
+#include "cc/kernels/keyed_tables.h"
 #include "cc/kernels/tables.h"
 #include "cc/kernels/variables.h"
 #include "cc/lib/embedding/dots.h"
@@ -18,6 +19,10 @@ class TableKernel : public BagKernel {
   virtual Status RunOn(const Call& call, const std::vector<Table>& tables,
                        const std::vector<Bags>& bags) const = 0;
 
+  // A kernel may lock further variables after "params", and then change the bags.
+  virtual Status AddVariables(const Call&, Variables&) const { return {}; }
+  virtual Status Revise(const Call&, const Variables&, std::vector<Bags>&) const { return {}; }
+
  private:
   Status Run(const Call& call) const final {
     TF_OPS_TRY(CheckCount(call, "params", count()));
@@ -25,6 +30,7 @@ class TableKernel : public BagKernel {
     TF_OPS_TRY(ViewAllBags(call, &bags));
     Variables params(call, Variables::kRead);
     for (const Tensor& input : call.InputList("params")) TF_OPS_TRY(params.Add("params", input));
+    TF_OPS_TRY(AddVariables(call, params));
     TF_OPS_TRY(params.Lock());
     std::vector<Table> tables(count());
     for (int i = 0; i < count(); ++i) {
@@ -33,11 +39,12 @@ class TableKernel : public BagKernel {
                      ? ViewTable(params[i], lookup.dtype, &tables[i])
                      : ViewQuantized(params[i], lookup.dtype, lookup.bits, lookup.dim, &tables[i]));
     }
+    TF_OPS_TRY(Revise(call, params, bags));
     return RunOn(call, tables, bags);
   }
 };
 
-class EmbeddingBag final : public TableKernel {
+class EmbeddingBag : public TableKernel {
  public:
   using TableKernel::TableKernel;
 
@@ -52,6 +59,44 @@ class EmbeddingBag final : public TableKernel {
     return RunJobs(call.workers(), job_ns, [&](int64_t i, const Workers& workers) {
       return PoolBags(tables[i], bags[i], outs[i]->data(), workers);
     });
+  }
+};
+
+// Another op has found the rows, so each is checked against its key under the lock that pools it.
+class KeyedBags final : public EmbeddingBag {
+ public:
+  using EmbeddingBag::EmbeddingBag;
+
+ private:
+  Status AddVariables(const Call& call, Variables& variables) const override {
+    TF_OPS_TRY(CheckCount(call, "table_keys", count()));
+    for (const Tensor& x : call.InputList("table_keys")) TF_OPS_TRY(variables.Add("table_keys", x));
+    return {};
+  }
+
+  Status Revise(const Call& call, const Variables& variables,
+                std::vector<Bags>& bags) const override {
+    const tensorflow::OpInputList ids = call.InputList("ids"), keys = call.InputList("keys");
+    for (int i = 0; i < count(); ++i) {
+      const Tensor& held = variables[count() + i];
+      TF_OPS_TRY(keyed::CheckTableKeys(held, variables[i].dim_size(0)));
+      TF_OPS_TRY(CheckShape("keys", keys[i], ShapeOf(ids[i])));
+      if (bags[i].padding_id != keyed::kNoRow) return InvalidArgument("padding_ids must all be -1");
+      const int64_t size = ids[i].NumElements();
+      const std::vector<int64_t> stale =
+          keyed::StalePositions(DataOf<int64_t>(held), held.NumElements(), DataOf<int64_t>(keys[i]),
+                                DataOf<int64_t>(ids[i]), size, call.workers());
+      if (stale.empty()) {
+        call.context()->set_output(count() + i, ids[i]);
+        continue;
+      }
+      Tensor* rows = nullptr;
+      TF_OPS_TRY(call.Allocate(count() + i, ShapeOf(ids[i]), &rows));
+      std::copy_n(DataOf<int64_t>(ids[i]), size, DataOf<int64_t>(*rows));
+      for (const int64_t position : stale) DataOf<int64_t>(*rows)[position] = keyed::kNoRow;
+      bags[i].ids = IntegersOf(*rows);
+    }
+    return {};
   }
 };
 
@@ -129,6 +174,7 @@ TF_OPS_REGISTER_KERNEL("TfOpsEmbeddingBag", EmbeddingBag);
 TF_OPS_REGISTER_KERNEL("TfOpsResourceEmbeddingBag", EmbeddingBag);
 TF_OPS_REGISTER_KERNEL("TfOpsGroupedEmbeddingBag", EmbeddingBag);
 TF_OPS_REGISTER_KERNEL("TfOpsGroupedEmbeddingBagConcat", ConcatenatedBags);
+TF_OPS_REGISTER_KERNEL("TfOpsGroupedKeyedBag", KeyedBags);
 TF_OPS_REGISTER_KERNEL("TfOpsEmbeddingBagDots", EmbeddingBagDots);
 TF_OPS_REGISTER_KERNEL("TfOpsResourceEmbeddingBagDots", EmbeddingBagDots);
 TF_OPS_REGISTER_KERNEL("TfOpsEmbeddingBagWinners", EmbeddingBagWinners);

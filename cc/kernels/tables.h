@@ -23,6 +23,15 @@ inline Status CheckTableType(const Tensor& params, DataType dtype) {
                          DataTypeString(dtype));
 }
 
+inline Status CheckRowsOfFloats(const Tensor& params) {
+  const DataType dtype = params.dtype();
+  const bool is_float = dtype == tensorflow::DT_HALF || dtype == tensorflow::DT_BFLOAT16 ||
+                        dtype == tensorflow::DT_FLOAT || dtype == tensorflow::DT_DOUBLE;
+  if (is_float && params.dims() > 0) return {};
+  return InvalidArgument("params must have rows of floats, but is ", DataTypeString(dtype),
+                         " of shape ", ToString(ShapeOf(params)));
+}
+
 inline Status CheckBits(int bits) {
   return bits == 8 || bits == 4 ? Status() : InvalidArgument("bits = ", bits, " is not 8 or 4");
 }

@@ -3,6 +3,7 @@
 
 #include "cc/base/jobs.h"
 #include "cc/kernels/bag_kernel.h"
+#include "cc/kernels/keyed_update.h"
 #include "cc/kernels/variables.h"
 #include "cc/lib/embedding/gradient.h"
 #include "cc/lib/embedding/update.h"
@@ -45,9 +46,8 @@ Status ViewStep(const Call& call, const RuleInputs& rule, Step* step) {
   return {};
 }
 
-// Locks the inputs "params" and then "slots" as `variables`, and views each table with its slots.
-Status LockTables(const Call& call, const RuleInputs& rule, Variables& variables,
-                  std::vector<TrainedTable>* tables) {
+// Adds the inputs "params" and then "slots" as the first of `variables`.
+Status AddTables(const Call& call, const RuleInputs& rule, Variables& variables) {
   const tensorflow::OpInputList params = call.InputList("params"), slots = call.InputList("slots");
   if (slots.size() != rule.slots * params.size()) {
     return InvalidArgument("rule \"", rule.name, "\" takes ", rule.slots * params.size(),
@@ -55,16 +55,18 @@ Status LockTables(const Call& call, const RuleInputs& rule, Variables& variables
   }
   for (const Tensor& handle : params) TF_OPS_TRY(variables.Add("params", handle));
   for (const Tensor& handle : slots) TF_OPS_TRY(variables.Add("a slot", handle));
+  return {};
+}
+
+// Locks the variables, and views each table with its slots.
+Status LockTables(const Call& call, const RuleInputs& rule, Variables& variables,
+                  std::vector<TrainedTable>* tables) {
   TF_OPS_TRY(variables.Lock());
+  const tensorflow::OpInputList params = call.InputList("params");
   for (int t = 0; t < params.size(); ++t) {
     const Tensor& values = variables[t];
     const DataType dtype = values.dtype();
-    const bool is_float = dtype == tensorflow::DT_HALF || dtype == tensorflow::DT_BFLOAT16 ||
-                          dtype == tensorflow::DT_FLOAT || dtype == tensorflow::DT_DOUBLE;
-    if (!is_float || values.dims() == 0) {
-      return InvalidArgument("params must have rows of floats, but is ", DataTypeString(dtype),
-                             " of shape ", ToString(ShapeOf(values)));
-    }
+    TF_OPS_TRY(CheckRowsOfFloats(values));
     const int64_t rows = values.dim_size(0), dim = RowSize(values);
     TrainedTable table{values.data(), FloatTypeOf(values), rows, dim, {}, dim};
     for (int i = 0; i < rule.slots; ++i) {
@@ -107,6 +109,7 @@ class UpdateOneTable final : public Kernel {
     step.seed = seed_;
     Variables variables(call, Variables::kWrite);
     std::vector<TrainedTable> tables;
+    TF_OPS_TRY(AddTables(call, rule_, variables));
     TF_OPS_TRY(LockTables(call, rule_, variables, &tables));
     PooledGradient slices;
     TF_OPS_TRY(ViewSlices("ids", call.Input("ids"), call.Input("gradient"), variables[0], &slices));
@@ -131,7 +134,10 @@ class UpdateTables final : public BagKernel {
         rule_(RuleNamed(Attribute<std::string>(c, "rule"))),
         seeds_(Attribute<std::vector<int64_t>>(c, "seeds")),
         table_of_(Attribute<std::vector<int64_t>>(c, "tables")),
-        columns_(Attribute<std::vector<int64_t>>(c, "columns")) {}
+        columns_(Attribute<std::vector<int64_t>>(c, "columns")),
+        is_keyed_(c->HasAttr("claimed_tables")) {
+    if (is_keyed_) claimed_tables_ = Attribute<std::vector<int64_t>>(c, "claimed_tables");
+  }
 
   Status Run(const Call& call) const override {
     const int num_tables = call.InputList("params").size();
@@ -144,7 +150,11 @@ class UpdateTables final : public BagKernel {
     TF_OPS_TRY(ViewAllBags(call, &bags));
     Variables variables(call, Variables::kWrite);
     std::vector<TrainedTable> tables;
+    keyed::KeyedUpdate keyed(call, variables);
+    TF_OPS_TRY(AddTables(call, rule_, variables));
+    if (is_keyed_) TF_OPS_TRY(keyed.Add());
     TF_OPS_TRY(LockTables(call, rule_, variables, &tables));
+    if (is_keyed_) TF_OPS_TRY(keyed.Open(rule_.slots, claimed_tables_));
 
     std::vector<std::vector<PooledGradient>> lookups(num_tables);
     std::vector<double> job_ns(num_tables);
@@ -165,13 +175,16 @@ class UpdateTables final : public BagKernel {
       return CollectGradient(lookups[t], tables[t].rows, tables[t].dim, &gradients[t], workers);
     }));
     for (int t = 0; t < num_tables; ++t) job_ns[t] = UpdateNs(gradients[t]);
-    return RunJobs(call.workers(), job_ns, [&](int64_t t, const Workers& workers) {
+    TF_OPS_TRY(RunJobs(call.workers(), job_ns, [&](int64_t t, const Workers& workers) {
       Step step = shared;
       step.decay = decays[t];
       step.seed = seeds_[t];
-      UpdateRows(tables[t], gradients[t], step, workers);
+      const auto update = [&] { UpdateRows(tables[t], gradients[t], step, workers); };
+      is_keyed_ ? keyed.Around(t, gradients[t].uses.ids, update, workers) : update();
       return Status();
-    });
+    }));
+    if (is_keyed_) keyed.EndSteps();
+    return {};
   }
 
  private:
@@ -220,10 +233,13 @@ class UpdateTables final : public BagKernel {
 
   const RuleInputs rule_;
   const std::vector<int64_t> seeds_, table_of_, columns_;
+  const bool is_keyed_;
+  std::vector<int64_t> claimed_tables_;
 };
 
 TF_OPS_REGISTER_KERNEL("TfOpsUpdateRows", UpdateOneTable);
 TF_OPS_REGISTER_KERNEL("TfOpsUpdateTables", UpdateTables);
+TF_OPS_REGISTER_KERNEL("TfOpsUpdateKeyedTables", UpdateTables);
 
 }  // namespace
 }  // namespace tf_ops::embedding

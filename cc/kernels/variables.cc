@@ -36,33 +36,49 @@ class MemoryHistory {
   int64_t uses_ = 0, brief_in_a_row_ = 0;
 };
 
-// Moves a locked variable to huge pages, if that is due.
-void NoteUse(tensorflow::Var* variable) {
+// What is kept about a variable between calls.
+struct Known {
   using Watch = tensorflow::core::WeakPtr<tensorflow::Var>;
-  struct Known {
-    std::unique_ptr<Watch> watch;  // It erases this entry when the variable is destroyed.
-    MemoryHistory history;
-  };
+  std::unique_ptr<Watch> watch;  // It erases this entry when the variable is destroyed.
+  MemoryHistory history;
+  std::shared_ptr<void> attachment;
+};
+
+// Calls `use` on a variable's entry, under the lock of all entries.
+void WithKnown(tensorflow::Var* variable, FunctionRef<void(Known&)> use) {
   static std::mutex mutex;
   static auto& variables = *new std::unordered_map<tensorflow::Var*, Known>;
-
-  const Tensor& value = *variable->tensor();
-  if (!tensorflow::DataTypeCanUseMemcpy(value.dtype())) return;
-  if (value.TotalBytes() < kLeastHugeTable) return;
-  std::unique_lock lock(mutex);
+  std::lock_guard lock(mutex);
   Known& known = variables[variable];
   if (known.watch == nullptr) {
-    known.watch = std::make_unique<Watch>(variable, [variable] {
+    known.watch = std::make_unique<Known::Watch>(variable, [variable] {
       std::lock_guard lock(mutex);
       variables.erase(variable);
     });
   }
-  const bool is_due = known.history.IsDueAfterUseOf(value.data());
-  lock.unlock();
+  use(known);
+}
+
+// Moves a locked variable to huge pages, if that is due.
+void NoteUse(tensorflow::Var* variable) {
+  const Tensor& value = *variable->tensor();
+  if (!tensorflow::DataTypeCanUseMemcpy(value.dtype())) return;
+  if (value.TotalBytes() < kLeastHugeTable) return;
+  bool is_due = false;
+  WithKnown(variable, [&](Known& known) { is_due = known.history.IsDueAfterUseOf(value.data()); });
   if (is_due) UseHugePages(value.data(), value.TotalBytes());
 }
 
 }  // namespace
+
+std::shared_ptr<void> Variables::Attachment(int i, std::shared_ptr<void> (*make)()) const {
+  std::shared_ptr<void> attachment;
+  WithKnown(entries_[i].variable, [&](Known& known) {
+    if (known.attachment == nullptr) known.attachment = make();
+    attachment = known.attachment;
+  });
+  return attachment;
+}
 
 Variables::~Variables() {
   for (tensorflow::Var* variable : locked_) {
@@ -100,12 +116,13 @@ Status Variables::Lock() {
     access_ == kWrite ? variable->mu()->lock() : variable->mu()->lock_shared();
   }
 
-  for (const Entry& entry : entries_) {
+  for (Entry& entry : entries_) {
     if (entry.variable == nullptr) continue;
     Tensor& value = *entry.variable->tensor();
     if (!entry.variable->is_initialized || !value.IsInitialized()) {
       return InvalidArgument(entry.name, " is a variable that has not been initialised");
     }
+    entry.data_when_locked = value.data();
     const bool shared = value.NumElements() > 0 && !value.RefCountIsOne();
     if (access_ == kWrite && shared && tensorflow::DataTypeCanUseMemcpy(value.dtype())) {
       Tensor own;

@@ -24,7 +24,9 @@ absl::Status GroupedPooledShapes(InferenceContext* c) {
   TF_RETURN_IF_ERROR(c->GetAttr("is_ragged", &is_ragged));
   TF_RETURN_IF_ERROR(c->GetAttr("dims", &dims));
   const auto ids = InputShapes(c, "ids"), splits = InputShapes(c, "row_splits");
-  const size_t count = c->num_outputs();
+  std::vector<tensorflow::DataType> dtypes;
+  TF_RETURN_IF_ERROR(c->GetAttr("dtypes", &dtypes));
+  const size_t count = dtypes.size();
   const size_t ragged = std::count(is_ragged.begin(), is_ragged.end(), true);
   if (InputShapes(c, "params").size() != count || ids.size() != count ||
       is_ragged.size() != count || dims.size() != count || splits.size() != ragged) {
@@ -47,6 +49,11 @@ absl::Status GroupedPooledShapes(InferenceContext* c) {
     TF_RETURN_IF_ERROR(SetCountableOutput(c, i, pooled));
   }
   return absl::OkStatus();
+}
+
+absl::Status KeyedPooledShapes(InferenceContext* c) {
+  TF_RETURN_IF_ERROR(GroupedPooledShapes(c));
+  return c->set_output("rows", InputShapes(c, "ids"));
 }
 
 // The output is [bags, sum of widths]. The kernel compares the lookups' numbers of bags.
@@ -345,6 +352,41 @@ names: For each lookup, what error messages call its ids.
 values_names: For each lookup, the `values_name` of TfOpsEmbeddingBag.
 bits: For each lookup, 8 or 4 if its table is quantized, else 0.
 dims: For each lookup, the width of the pooled rows if its table is quantized, else 0.
+)doc");
+
+REGISTER_OP("TfOpsGroupedKeyedBag")
+    .Input("params: Tparams")
+    .Input("ids: N * int64")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Input("table_keys: N * resource")
+    .Input("keys: N * int64")
+    .Output("pooled: dtypes")
+    .Output("rows: N * int64")
+    .Attr("N: int >= 1")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("dtypes: list({half, bfloat16, float, double})")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("is_ragged: list(bool)")
+    .Attr("is_weighted: list(bool)")
+    .Attr("is_padded: list(bool)")
+    .Attr("padding_ids: list(int)")
+    .Attr("combiners: list(string)")
+    .Attr("names: list(string)")
+    .Attr("values_names: list(string)")
+    .Attr("Tparams: list({resource, half, bfloat16, float, double, uint8})")
+    .Attr("bits: list(int)")
+    .Attr("dims: list(int)")
+    .SetIsStateful()
+    .SetShapeFn(KeyedPooledShapes)
+    .Doc(R"doc(
+Computes TfOpsGroupedEmbeddingBag on rows that were found for keys, with -1 for padding.
+
+A row that has gone to another key since it was found is padding too.
+
+table_keys: For each lookup, the handle of its table's keys.
+keys: For each lookup, the key for which each id was found.
+rows: For each lookup, the ids that were pooled.
 )doc");
 
 REGISTER_OP("TfOpsGroupedEmbeddingBagConcat")

@@ -161,4 +161,60 @@ names: For each lookup, what error messages call its ids.
 values_names: For each lookup, the `values_name` of TfOpsEmbeddingBag.
 )doc");
 
+REGISTER_OP("TfOpsUpdateKeyedTables")
+    .Input("params: num_tables * resource")
+    .Input("slots: num_slots * resource")
+    .Input("gradient: dtypes")
+    .Input("ids: Tids")
+    .Input("row_splits: Tsplits")
+    .Input("weights: Tweights")
+    .Input("settings: double")
+    .Input("learning_rate: Trate")
+    .Input("weight_decays: double")
+    .Input("steps_before: Tstep")
+    .Input("table_keys: num_tables * resource")
+    .Input("last_used: num_tables * resource")
+    .Input("is_new: num_tables * resource")
+    .Input("counters: num_tables * resource")
+    .Input("averages: num_averages * resource")
+    .Input("slot_starts: double")
+    .Input("claimed_rows: num_claims * int64")
+    .Input("claimed_keys: num_claims * int64")
+    .Attr("claimed_tables: list(int)")
+    .Attr("num_claims: int >= 0")
+    .Attr("num_averages: int >= 0")
+    .Attr("rule: {'sgd', 'momentum', 'nesterov', 'adagrad', 'rowwise', 'adam', 'amsgrad', 'ftrl'}")
+    .Attr("seeds: list(int)")
+    .Attr("tables: list(int)")
+    .Attr("columns: list(int)")
+    .Attr("is_ragged: list(bool)")
+    .Attr("is_weighted: list(bool)")
+    .Attr("is_padded: list(bool)")
+    .Attr("padding_ids: list(int)")
+    .Attr("combiners: list(string)")
+    .Attr("names: list(string)")
+    .Attr("values_names: list(string)")
+    .Attr("num_tables: int >= 1")
+    .Attr("num_slots: int >= 0")
+    .Attr("dtypes: list({half, bfloat16, float, double})")
+    .Attr("Tids: list({int32, int64})")
+    .Attr("Tsplits: list({int32, int64}) >= 0")
+    .Attr("Tweights: list({float, double}) >= 0")
+    .Attr("Trate: {float, double}")
+    .Attr("Tstep: {int32, int64}")
+    .SetShapeFn(tensorflow::shape_inference::NoOutputs)
+    .Doc(R"doc(
+Computes TfOpsUpdateTables on keyed tables, and ends their running steps.
+
+A new row's slots start afresh. A row that no longer has the key that a claim names is not updated.
+The state of the tables is as in TfOpsAdmitKeys.
+
+averages: For each table, the handle of its rows' moving average, or an empty list. That of a new
+  row starts at the row's value.
+slot_starts: A vector with the first value of each of the rule's slots.
+claimed_rows: For each claim, the rows that a lookup pooled.
+claimed_keys: For each claim, the key for which each row was found.
+claimed_tables: For each claim, the index of its table.
+)doc");
+
 }  // namespace tf_ops

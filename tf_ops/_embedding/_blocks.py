@@ -48,6 +48,12 @@ def joined(blocks: Iterable[Any], shape: Sequence[int], dtype: Any) -> tf.Tensor
         return whole
 
 
+def has_replicas() -> bool:
+    """Whether this is one of several replicas, within `strategy.run`."""
+    replica = tf.distribute.get_replica_context()
+    return replica is not None and replica.num_replicas_in_sync > 1
+
+
 def copies_of(variable: Any) -> Sequence[tf.Variable]:
     """What backs a variable: one `tf.Variable`, or under a mirrored strategy one a replica."""
     stored = _internals.stored_value(variable)

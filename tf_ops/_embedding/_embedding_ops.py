@@ -22,6 +22,16 @@ def table_shape(table: tf.Tensor) -> tf.Tensor:
     return tf.shape(table, tf.int64)
 
 
+class KeyUse(NamedTuple):
+    """What a lookup in a keyed table needs to know beside its bags."""
+
+    admits: bool = False
+    kept: tf.Tensor | None = None  # Flat. No key is reserved, so none can stand for a hidden one.
+    occurrences: tf.Tensor | None = None  # How often each id counts, if not once.
+    keeps_step: bool = False  # Whether the call is known to continue a step.
+    keys: tf.Tensor | None = None  # Once the ids are rows, the keys that they were found for.
+
+
 class Bags(NamedTuple):
     """The bags that a caller wants from a table, and how to pool them."""
 
@@ -33,6 +43,7 @@ class Bags(NamedTuple):
     combiner: str = "sum"
     name: str = "ids"  # What errors call the ids.
     values_name: str = ""
+    key_use: Any = None  # A `KeyUse`, if the table is keyed.
 
     def _run(self, op: str, first: tf.Tensor, *inputs: Any, **attributes: Any) -> Any:
         if first.dtype == tf.resource:
@@ -110,6 +121,8 @@ def bags_of(op: tf.Operation) -> Iterator[tuple[Bags, int]]:
     next_weights = next_splits + sum(ragged for ragged, *_ in attributes)
     for i, (ragged, dtype, padded, padding_id, weighted, combiner) in enumerate(attributes):
         ids, splits = op.inputs[len(attributes) + i], [op.inputs[next_splits]] if ragged else []
+        if "Keyed" in op.type:  # That op gives the ids that it has really pooled.
+            ids = op.outputs[len(attributes) + i]
         weights = [op.inputs[next_weights]] if weighted else []
         bags = Bags(ids, splits, padding_id if padded else None, tf.as_dtype(dtype), weights)
         yield bags._replace(combiner=tf.compat.as_str(combiner)), next_weights

@@ -74,10 +74,10 @@ def _pool(lookups: list[Lookup], name: str | None) -> list[tf.Tensor]:
     # The op on one table is quicker to call, but it reads only floats and calls its ids "ids".
     if len(lookups) == 1 and not matrix.bits and bags.name == "ids":
         return [bags.pool(matrix.source, name)]
-    return ops.tf_ops_grouped_embedding_bag(name=name, **_lookup_arguments(lookups))
+    return ops.tf_ops_grouped_embedding_bag(name=name, **lookup_arguments(lookups))
 
 
-def _lookup_arguments(lookups: list[Lookup]) -> dict[str, Any]:
+def lookup_arguments(lookups: list[Lookup]) -> dict[str, Any]:
     matrices, all_bags = map(list, zip(*lookups, strict=True))
     return {
         "params": [x.source for x in matrices],
@@ -96,7 +96,7 @@ def can_pool_side_by_side(lookups: list[Lookup]) -> bool:
 
 def pool_side_by_side(lookups: list[Lookup], widths: list[int]) -> tf.Tensor:
     """Pools into one matrix `[bags, sum(widths)]`."""
-    arguments = _lookup_arguments(lookups)
+    arguments = lookup_arguments(lookups)
     dtype = arguments["dtypes"][0]
     return ops.tf_ops_grouped_embedding_bag_concat(dtype=dtype, widths=widths, **arguments)
 
@@ -133,7 +133,7 @@ def _weights_gradient(matrix: Matrix, bags: Bags, gradient: tf.Tensor) -> tf.Ten
     return bags.weights_gradient(table, gradient)
 
 
-def _pool_gradients(
+def pool_gradients(
     op: tf.Operation, cotangents: Sequence[Any], places: Sequence[tuple[tf.Tensor, int]] = ()
 ) -> list[Any]:
     """`places` may give, for each cotangent, a wider matrix that holds it and its column there."""
@@ -168,14 +168,14 @@ def _pool_gradients(
 
 @tf.RegisterGradient("TfOpsGroupedEmbeddingBag")
 def _grouped_gradients(op: tf.Operation, *cotangents: Any) -> list[Any]:
-    return _pool_gradients(op, cotangents)
+    return pool_gradients(op, cotangents)
 
 
 @tf.RegisterGradient("TfOpsGroupedEmbeddingBagConcat")
 def _side_by_side_gradients(op: tf.Operation, cotangent: Any) -> list[Any]:
     whole, widths = tf.convert_to_tensor(cotangent), list(op.get_attr("widths"))
     places = [(whole, column) for column in itertools.accumulate(widths[:-1], initial=0)]
-    return _pool_gradients(op, tf.split(whole, widths, axis=1), places)
+    return pool_gradients(op, tf.split(whole, widths, axis=1), places)
 
 
 _internals.register_read_only_op("TfOpsGroupedEmbeddingBag")

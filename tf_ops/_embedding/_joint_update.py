@@ -8,7 +8,7 @@ from tf_ops._embedding._embedding_ops import Bags
 from tf_ops._embedding._grouped_ops import bag_arguments, other_device
 from tf_ops._embedding._tables import Table, Update, doubles, handles, rate_tensor, table_of
 from tf_ops._embedding._terms import Term, terms_of
-from tf_ops._runtime import _internals, _library
+from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 
 tf.no_gradient("TfOpsUpdateTables")
@@ -17,10 +17,11 @@ _ROW_FOR_EACH_ID = -1  # As a column, this tells the op that the gradient is pla
 
 
 def can_update_jointly(variable: Any) -> bool:
-    """Whether a variable is in this machine's host memory, and has the ordinary `update`."""
+    """Whether a variable is in this machine's host memory, and `update_op` does its `update`."""
     stored = _internals.stored_value(variable)
     is_here = _internals.is_on_host(stored) and other_device(stored.handle) is None
-    return is_here and table_of(variable).update is Table.update
+    table = table_of(variable)
+    return is_here and (table.update is Table.update or table.update_op is not Table.update_op)
 
 
 def _terms(update: Update, name: str) -> list[Term]:
@@ -40,13 +41,13 @@ def update_jointly(updates: list[Update], names: list[str]) -> tf.Operation | No
     any variable is written.
 
     Args:
-        updates: For distinct variables. They differ only in gradient, slots, decay and seed.
+        updates: For distinct variables with one `update_op`. They share rule, rate and step.
         names: What messages call each gradient.
     """
     first, by_table = updates[0], list(map(_terms, updates, names))
     terms = [term for own in by_table for term in own]
     with tf.device(first.variable.device):
-        return _library.ops.tf_ops_update_tables(
+        return table_of(first.trained).update_op(updates)(
             params=handles([x.variable for x in updates]),
             slots=handles([slot for x in updates for slot in x.rule.slots]),
             gradient=[term.gradient for term in terms],

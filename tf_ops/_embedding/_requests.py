@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._embedding._embedding_ops import Bags
+from tf_ops._embedding._embedding_ops import Bags, KeyUse
 from tf_ops._embedding._grouped_ops import (
     Lookup,
     can_pool_side_by_side,
@@ -29,17 +29,22 @@ class Request(NamedTuple):
     combiner: str | None
     padding_id: int | None
     label: str = ""  # Messages put this after the name of an argument, as in `ids[2]`.
+    argument: str = "ids"  # What the caller calls the ids.
+    key_use: KeyUse | None = None
 
 
 def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
     """The pooled rows for each request, in the layout of its ids."""
     checked = list(map(_check, requests))
-    pooled = _pooled(requests, _lookups(requests, checked), name)
+    lookups = _lookups(requests, checked)
+    pooled = _pooled(requests, lookups, name)
     results = []
-    for request, (bags, ids), rows in zip(requests, checked, pooled, strict=True):
+    for request, (bags, ids), found, rows in zip(requests, checked, lookups, pooled, strict=True):
         rows = _arguments.cast(rows, request.result_type)
         results.append(_arranged(rows, bags, ids))
-        if request.combiner is None and (mask := _mask(bags, ids)) is not None:
+        # Which keys are padding is known only once they are found, so no layer can work that out.
+        is_masked = request.combiner is None or (bags.key_use and _arguments.layout(ids) == "dense")
+        if is_masked and (mask := _mask(found[1] if bags.key_use else bags, ids)) is not None:
             _internals.set_keras_mask(results[-1], mask)
     return results
 
@@ -75,22 +80,26 @@ def _arranged(rows: tf.Tensor, bags: Bags, ids: TensorLike) -> TensorLike:
 
 
 def _mask(bags: Bags, ids: TensorLike) -> TensorLike:
-    """Which bags of one id are no padding. On `[batch, dim]` a mask would hide whole examples."""
+    """Which bags are not all padding. On `[batch, dim]` a mask would hide whole examples."""
     if _arguments.rank_of(ids) in (1, 2):
         return None
     kept = None if bags.padding_id is None else tf.cast(bags.ids, tf.int64) != bags.padding_id
     if not isinstance(ids, tf.SparseTensor):
-        return None if kept is None else _arguments.with_flat_values(ids, kept[..., 0])
+        return None if kept is None else _arguments.with_flat_values(ids, _any_in_bag(kept))
     counts = tf.ones_like(bags.ids, tf.int32) if kept is None else tf.cast(kept, tf.int32)
     with tf.control_dependencies(bags.splits):  # That op has checked the indices and the shape.
         mask = tf.scatter_nd(ids.indices[:, :-1], counts, ids.dense_shape[:-1]) > 0
     return tf.ensure_shape(mask, ids.shape[:-1])
 
 
+def _any_in_bag(kept: tf.Tensor) -> tf.Tensor:
+    return kept[..., 0] if kept.shape[-1:] == [1] else tf.reduce_any(kept, -1)
+
+
 def _check(request: Request) -> tuple[Bags, TensorLike]:
     """A request's arguments as bags, and its ids as a tensor whose last axis is pooled."""
-    table, _, ids, weights, combiner, padding_id, label = request
-    ids_name = f"ids{label}"
+    table, _, ids, weights, combiner, padding_id, label, argument, key_use = request
+    ids_name = f"{argument}{label}"
     _arguments.choice(f"combiner{label}", combiner, COMBINERS)
     is_one_each = isinstance(ids, _inputs.OneEach)
     if padding_id is not None:
@@ -111,6 +120,8 @@ def _check(request: Request) -> tuple[Bags, TensorLike]:
         if not isinstance(ids, tf.SparseTensor):  # The values of a sparse tensor stay flat.
             flat_weights = list(map(_inputs.in_rows_of_one, flat_weights))
             added_axis = _inputs.ADDED_AXIS
-    bags = Bags(*_inputs.rows(ids_name, ids), padding_id, table.dtype, flat_weights)
+    bags = Bags(
+        *_inputs.rows(ids_name, ids), padding_id, table.dtype, flat_weights, key_use=key_use
+    )
     values_name = _inputs.values_name(ids) + added_axis
     return bags._replace(combiner=combiner or "sum", name=ids_name, values_name=values_name), ids

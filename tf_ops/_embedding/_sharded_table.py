@@ -41,9 +41,7 @@ class ShardedTable(Table):
         fetched = iter(pool_group([x for table in uses for x in table._fetch(distinct[table])]))
         found = {}
         for table, own in uses.items():
-            rows = tf.concat([next(fetched) for _ in table.shards], 0)
-            # The gradient of concat is cheap only if it is dense, and that of reshape makes it so.
-            matrix = Matrix(tf.reshape(rows, [-1, rows.shape[1]]))
+            matrix = stacked([next(fetched) for _ in table.shards])
             found[table] = iter([(matrix, x) for x in _renumbered(own, distinct[table])])
         return [next(found[table]) for table, _ in asked]
 
@@ -60,6 +58,13 @@ class ShardedTable(Table):
             (shard.matrix(), Bags(part - first_row, [], None, self.dtype))
             for shard, part, first_row in zip(self.shards, parts, self.bounds, strict=False)
         ]
+
+
+def stacked(fetched: list[tf.Tensor]) -> Matrix:
+    """The rows that the shards gave, as one small table."""
+    rows = tf.concat(fetched, 0)
+    # The gradient of concat is cheap only if it is dense, and that of reshape makes it so.
+    return Matrix(tf.reshape(rows, [-1, rows.shape[1]]))
 
 
 def _distinct_ids(uses: dict[ShardedTable, list[Bags]]) -> dict[ShardedTable, tf.Tensor]:

@@ -45,6 +45,10 @@ class Shards(_internals.Trackable):
         # its layer does, as after quantizing, and must still store it as part of one array.
         variable._tf_ops_place = Place(self, position)
 
+    def for_slot(self, start: float) -> "Shards":
+        """An empty array for a slot of this table, whose rows begin with the value `start`."""
+        return Shards(self.bounds)
+
     def _gather_saveables_for_checkpoint(self) -> dict[str, Callable[..., Any]]:
         shards = sorted(self._by_position.items())
         return {"VARIABLE_VALUE": lambda name: [_Slice(x, self.bounds, i, name) for i, x in shards]}

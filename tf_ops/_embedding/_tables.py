@@ -1,7 +1,7 @@
 """The one interface to embedding tables, and the simplest table that has it."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import keras
@@ -25,6 +25,7 @@ class Rule(NamedTuple):
     name: str
     slots: Sequence[keras.Variable] = ()
     settings: Sequence[Any] = ()
+    starts: Sequence[float] = ()  # The first value of each slot.
 
 
 class Update(NamedTuple):
@@ -37,6 +38,8 @@ class Update(NamedTuple):
     weight_decay: Any
     steps_before: Any
     seed: int  # For the random rounding of half types.
+    trained: Any = None  # The variable as the optimizer was given it, which leads to its table.
+    average: Any = None  # The moving average of the variable, if the optimizer keeps one.
 
 
 def handles(variables: Sequence[Any]) -> list[tf.Tensor]:
@@ -65,17 +68,20 @@ class Table(Protocol):
     than an op on each. A lookup hands all tables that have the same function to one call of it.
     So whole, quantized and sharded tables, which all inherit `pool`, are pooled by one op. Keras
     steps one variable at a time, so `update` gets lists of one. Where they can, the optimizers
-    replace the calls of the inherited `update` with one op for all tables.
+    replace the calls of `update` with one `update_op` for all tables that have the same one.
 
     Attributes:
         variables: What holds the rows, in their order. A function may have been given a tensor.
         dtype: The type of the pooled rows.
         bits: The size of a code if the rows are quantized, or else 0.
+        steps: None, unless rows change hands. It is then told of the optimizer, each of whose steps
+            must go through `update`, even without a gradient.
     """
 
     variables: Sequence[Any]
     dtype: tf.DType
     bits: int
+    steps: Any = None
 
     @staticmethod
     def find_rows(asked: list[tuple[Any, Bags]]) -> list[Lookup]:
@@ -94,7 +100,7 @@ class Table(Protocol):
     @staticmethod
     def update(updates: list[Update]) -> None:
         """Takes an optimizer's step on some rows of `variables`, and on the same rows of slots."""
-        for variable, gradient, rule, rate, decay, steps_before, seed in updates:
+        for variable, gradient, rule, rate, decay, steps_before, seed, *_ in updates:
             with tf.device(variable.device):
                 ops.on(variable).tf_ops_update_rows(
                     *handles([variable]),
@@ -108,6 +114,11 @@ class Table(Protocol):
                     rule=rule.name,
                     seed=seed,
                 )
+
+    @staticmethod
+    def update_op(updates: list[Update]) -> Callable[..., Any]:
+        """The op that takes these updates at once, given the arguments of `TfOpsUpdateTables`."""
+        return ops.tf_ops_update_tables
 
 
 class WholeTable(Table):
@@ -156,8 +167,9 @@ def table_of_floats(name: str, params: Any) -> WholeTable:
 _TABLES: weakref.WeakValueDictionary[int, Table] = weakref.WeakValueDictionary()
 
 
-def register(table: Table) -> None:
-    _TABLES.update(dict.fromkeys(map(id, table.variables), table))
+def register(table: Table, also_stored_values: bool = False) -> None:
+    stored = map(_internals.stored_value, table.variables) if also_stored_values else ()
+    _TABLES.update(dict.fromkeys(map(id, (*table.variables, *stored)), table))
 
 
 def table_of(variable: Any) -> Table:

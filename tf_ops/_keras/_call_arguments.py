@@ -36,6 +36,7 @@ def _ids(name: str, value: Any) -> Any:
 
 # Weights keep all their digits until the table's type is known.
 BAGS: Converters = {"ids": _ids, "weights": functools.partial(_arguments.tensor, like=tf.float64)}
+KEYED_BAGS: Converters = {"keys": _ids, "weights": BAGS["weights"]}
 
 
 def _grouped_ids(name: str, value: Any) -> Any:

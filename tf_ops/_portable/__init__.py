@@ -16,7 +16,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._portable import _cross, _tokenize, _unique
-from tf_ops._portable._embedding import _bags, _tables, _updates
+from tf_ops._portable._embedding import _bags, _keys, _tables, _updates
 from tf_ops._portable._sequence import _crf, _decoders, _span_probabilities, _spans
 from tf_ops._portable._tensors import _layout
 from tf_ops._runtime import _library
@@ -59,6 +59,7 @@ _register(_bags.embedding_bag, _bags.embedding_bag_grad, _tables.quantize_table)
 _register(_bags.grouped_embedding_bag, _bags.grouped_embedding_bag_grad)
 _register(_bags.grouped_embedding_bag_concat)
 _library.register_twin("tf_ops_resource_embedding_bag", _called_like_an_op(_bags.embedding_bag))
+_register(_keys.fingerprint_keys, _keys.find_keys, _keys.grouped_keyed_bag)
 _register(_updates.sum_rows, _updates.update_rows)
 _register(_crf.crf_decode, _crf.crf_marginals, _crf.crf_score)
 _register(_decoders.constrained_decode, _spans.tag_spans)

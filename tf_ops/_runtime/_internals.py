@@ -175,9 +175,12 @@ _VARIABLES = "tensorflow.python.ops.resource_variable_ops"
 variable_shape = _find(f"{_VARIABLES}:variable_shape")
 _handle_data = _find(f"{_VARIABLES}:get_eager_safe_handle_data")
 _watch = _find(f"{_VARIABLES}:variable_accessed")
+_is_recorded = _find(
+    "tensorflow.python.eager.record:should_record_backprop", otherwise=lambda tensors: False
+)
 _HasOneHandle = _find(f"{_VARIABLES}:BaseResourceVariable")
 # Within such a scope, a Keras variable's value is not the one that backs it.
-_in_stateless_scope = _find("keras.src.backend.common.stateless_scope:in_stateless_scope")
+in_stateless_scope = _find("keras.src.backend.common.stateless_scope:in_stateless_scope")
 
 
 def variable_dtype(handle: tf.Tensor) -> tf.DType:
@@ -185,7 +188,7 @@ def variable_dtype(handle: tf.Tensor) -> tf.DType:
     return tf.as_dtype(_handle_data(handle).shape_and_type[0].dtype)
 
 
-def _local_copy(variable: Any) -> Any:
+def local_copy(variable: Any) -> Any:
     """Of a mirrored variable, the running replica's own copy. Anything else stays as it is."""
     is_mirrored = isinstance(variable, tf.Variable) and hasattr(variable, "_primary")
     return _get(variable, "_get_on_device_or_primary")() if is_mirrored else variable
@@ -198,16 +201,21 @@ def is_host(device: str) -> bool:
 
 def is_on_host(variable: Any) -> bool:
     """Whether this is a variable in host memory."""
-    copy = _local_copy(variable)
+    copy = local_copy(variable)
     return isinstance(copy, _HasOneHandle) and is_host(copy.device)
 
 
 def watched_handle(value: Any) -> tf.Tensor | None:
     """The handle of a variable, which the tape now watches. None for anything without one."""
-    if not isinstance(copy := _local_copy(value), _HasOneHandle):
+    if not isinstance(copy := local_copy(value), _HasOneHandle):
         return None
     _watch(value)
     return copy.handle
+
+
+def is_on_a_tape(variable: keras.Variable) -> bool:
+    """Whether a tape that is recording has already seen a variable. Nothing public lists tapes."""
+    return bool(_is_recorded([local_copy(stored_value(variable)).handle]))
 
 
 def stored_value(variable: Any) -> Any:
@@ -218,12 +226,12 @@ def stored_value(variable: Any) -> Any:
     if not isinstance(variable, keras.Variable):
         return variable
     value = _get(variable, "_value")
-    return variable.value if value is None or _in_stateless_scope() else value
+    return variable.value if value is None or in_stateless_scope() else value
 
 
 def is_within_reach_of_xla(variable: keras.Variable) -> bool:
     """XLA runs on the first GPU if there is one, and cannot read a variable on another device."""
-    value = _local_copy(_get(variable, "_value"))
+    value = local_copy(_get(variable, "_value"))
     if not isinstance(value, _HasOneHandle):
         return True
     has_gpu = tf.config.list_logical_devices("GPU")
@@ -550,6 +558,8 @@ HOOKS = (
     "_copy_trackable_to_cpu",
     "_gather_saveables_for_checkpoint",
     "_handle_deferred_dependencies",
+    "_restore_from_tensors",
+    "_serialize_to_tensors",
     "_trackable_children",
 )
 Trackable: Any = _find("tensorflow:__internal__.tracking.Trackable")
@@ -575,6 +585,25 @@ def offer_restores_to(restore: Callable[[Any, Callable[[], Any], Callable[[], An
         return ([], {}, [], {}) if is_restored else stock(self)
 
     patch(_Position, gather_ops_or_named_saveables)
+
+
+@functools.cache
+def after_each_restore(listen: Callable[[Any, list[Any]], None]) -> None:
+    """Tells `listen` of each read of a checkpoint, and of the objects that it has just restored.
+
+    A read restores again whenever an object that it waits for is made. Nothing public runs after
+    all of an object's children have their values.
+    """
+
+    def _restore_descendants(stock: Callable[..., Any], self: Any, *args: Any, **kw: Any) -> Any:
+        read = _get(self, "checkpoint")
+        bound = _get(read, "object_by_proto_id")
+        before = set(bound) - {_get(self, "proto_id")}
+        result = stock(self, *args, **kw)
+        listen(read, [x for number, x in bound.items() if number not in before])
+        return result
+
+    patch(_Position, _restore_descendants)
 
 
 def restore_waiting_children(parent: Any, is_ready: Callable[[Any], bool]) -> None:

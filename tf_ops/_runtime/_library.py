@@ -111,6 +111,11 @@ def register_twin(name: str, twin: Callable[..., Any]) -> None:
     _TWINS[name] = twin
 
 
+def twins() -> Any:
+    """The twins by name, whatever the mode."""
+    return types.SimpleNamespace(**_TWINS)
+
+
 class _Ops:
     """The ops by name. One that has no twin serves a kernel's gradient, or is a shortcut."""
 
@@ -121,7 +126,7 @@ class _Ops:
 
     def on(self, variable: tf.Variable) -> Any:
         """The ops that can write `variable`. The kernels reach host memory only."""
-        return self if _internals.is_on_host(variable) else types.SimpleNamespace(**_TWINS)
+        return self if _internals.is_on_host(variable) else twins()
 
 
 ops = _Ops()

@@ -5,6 +5,7 @@ from tf_ops.layers._constrained_decoder import ConstrainedDecoder
 from tf_ops.layers._embedding_bag import EmbeddingBag
 from tf_ops.layers._feature_cross import FeatureCross
 from tf_ops.layers._grouped_embedding_bag import GroupedEmbeddingBag
+from tf_ops.layers._keyed_embedding_bag import KeyedEmbeddingBag
 from tf_ops.layers._logits_tokenizer import LogitsTokenizer
 from tf_ops.layers._unique import Unique
 
@@ -14,6 +15,7 @@ __all__ = [
     "EmbeddingBag",
     "FeatureCross",
     "GroupedEmbeddingBag",
+    "KeyedEmbeddingBag",
     "LogitsTokenizer",
     "Unique",
 ]

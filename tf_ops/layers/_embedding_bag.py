@@ -1,6 +1,5 @@
 """The layer that pools the rows of one table."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -8,20 +7,15 @@ import ml_dtypes
 import tensorflow as tf
 
 from tf_ops._embedding._requests import COMBINERS, Request, pool
-from tf_ops._keras import _batches, _call_arguments
-from tf_ops._keras._warnings import named, warn_once
+from tf_ops._keras import _call_arguments
 from tf_ops._runtime import _internals
-from tf_ops._tensors import _arguments, _inputs
+from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
-from tf_ops.layers._model_quantizing import SameCallWhenQuantized
-from tf_ops.layers._table_layer import TableLayer
-
-# In a `.keras` file, this entry ties a grouped layer's table to the same table used on its own.
-_IDENTITY = "table_identity"
+from tf_ops.layers._bag_layer import BagLayer, as_bags, check_not_listed, with_kept
 
 
 @keras.saving.register_keras_serializable("tf_ops")
-class EmbeddingBag(TableLayer, SameCallWhenQuantized):
+class EmbeddingBag(BagLayer):
     """Looks up ids `[..., length]` and pools them to `[..., output_dim]`.
 
     >>> layer = tf_ops.layers.EmbeddingBag(1000, 8, combiner="mean")
@@ -65,7 +59,6 @@ class EmbeddingBag(TableLayer, SameCallWhenQuantized):
     """
 
     _converters = _call_arguments.BAGS
-    _is_in_group = False
 
     def __init__(
         self,
@@ -99,7 +92,6 @@ class EmbeddingBag(TableLayer, SameCallWhenQuantized):
         return 0 if self.mask_zero else self.padding_id
 
     def _padding_at(self, path: tuple[Any, ...]) -> int | None:
-        """With which id an export may pad the tensor at `path` of the ids."""
         return self._padding
 
     def call(self, ids: TensorLike, weights: TensorLike = None) -> TensorLike:
@@ -118,35 +110,28 @@ class EmbeddingBag(TableLayer, SameCallWhenQuantized):
             ValueError: If `weights` has another shape than `ids`, or is given with "max".
             tf.errors.InvalidArgumentError: If an id is not in the table, or is not whole.
         """
-        if isinstance(ids, list | tuple) and any(map(tf.is_tensor, ids)):
-            raise TypeError("ids must be one tensor, but is a list; call layer(ids, weights)")
+        check_not_listed("ids", ids)
         return pool([self._request(self, ids, weights, self.combiner)])[0]
 
     quantized_call = call
 
     def _request(
-        self, layer: keras.Layer, ids: Any, weights: Any, combiner: str | None, label: str = ""
+        self,
+        layer: keras.Layer,
+        ids: Any,
+        weights: Any,
+        combiner: str | None,
+        label: str = "",
+        training: Any = None,
     ) -> Request:
-        """A lookup in this table, for a call of `layer`: this one, or the group that holds it."""
         mask, padding = _internals.keras_mask(ids), self._padding
         ids = self._integer_ids(_arguments.tensor(f"ids{label}", ids, tf.int64))
-        if mask is not None and combiner is None and _arguments.layout(ids) == "dense":
-            mask = _for_each_id(mask, ids)
-        if mask is not None and mask.shape.rank == ids.shape.rank:
+        ids, kept = with_kept(ids, mask, spreads=combiner is None)
+        if kept is not None:
             padding = tf.int64.min if padding is None else padding
-            ids, kept = _inputs.aligned("mask", _arguments.booleans("mask", mask), "ids", ids)
             values = tf.cast(_arguments.flat_values(ids), tf.int64)
             ids = _arguments.with_flat_values(ids, tf.where(kept, values, padding))
-        if combiner is not None and _arguments.rank_of(ids) == 1:
-            if _batches.gets_batches(layer):
-                ids = _batches.as_batch(ids)
-            else:
-                warn_once(
-                    layer,
-                    f"{named(layer)} pools all of ids{label}, a vector, into one row. If they are "
-                    "one id for each example, pass ids[:, None], or set combiner=None.",
-                    topic="a vector of ids",
-                )
+        ids = as_bags(layer, f"ids{label}", ids, combiner)
         dtype = tf.as_dtype(layer.compute_dtype)
         return Request(self._table, dtype, ids, weights, combiner, padding, label)
 
@@ -195,54 +180,7 @@ class EmbeddingBag(TableLayer, SameCallWhenQuantized):
             kept = real if kept is None else keras.ops.logical_and(kept, real)
         return kept if kept is None or combiner is None else keras.ops.any(kept, axis=-1)
 
-    def compute_output_shape(self, ids_shape: Any) -> tuple[int | None, ...]:
-        """Works out the shape of the result.
-
-        Args:
-            ids_shape: Tuple. The shape of the ids.
-
-        Returns:
-            `ids_shape` without the pooled axis, which is never the batch, and then `output_dim`.
-        """
-        pools = self.combiner is not None and len(ids_shape) > 1
-        return (*(ids_shape[:-1] if pools else ids_shape), self.output_dim)
-
     def get_config(self) -> dict[str, Any]:
         """Returns the layer's arguments, as a dict that `from_config` takes."""
-        is_stored = self._is_in_group and _internals.shared_objects() is not None
-        return {
-            **super().get_config(),
-            **({_IDENTITY: id(self)} if is_stored else {}),
-            "mask_zero": self.mask_zero,
-            "combiner": self.combiner,
-            "padding_id": self.padding_id,
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "EmbeddingBag":
-        """Makes a layer from its config.
-
-        Args:
-            config: Dict. What `get_config` gave.
-
-        Returns:
-            The layer. Within one `.keras` file, all uses of a grouped table get the same one.
-        """
-        return made_once(super().from_config, config)
-
-
-def made_once(make: Callable[[dict[str, Any]], Any], config: dict[str, Any]) -> EmbeddingBag:
-    """`make(config)`, unless the file that is being read has already given this table."""
-    config, made = dict(config), _internals.shared_objects()
-    key = _IDENTITY, config.pop(_IDENTITY, None)
-    if made is None or key[1] is None:
-        return make(config)
-    if key not in made:
-        made[key] = make(config)
-    return made[key]
-
-
-def _for_each_id(mask: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
-    """Repeats a mask of whole bags for each of their ids."""
-    is_of_bags = ids.shape.rank is not None and mask.shape.rank == ids.shape.rank - 1
-    return tf.broadcast_to(mask[..., None], tf.shape(ids)) if is_of_bags else mask
+        own = ("mask_zero", "combiner", "padding_id")
+        return super().get_config() | {name: getattr(self, name) for name in own}

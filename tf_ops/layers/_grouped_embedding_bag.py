@@ -14,7 +14,9 @@ from tf_ops._keras._symbolic import OpLayer
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
-from tf_ops.layers._embedding_bag import EmbeddingBag, made_once
+from tf_ops.layers._bag_layer import BagLayer, made_once
+from tf_ops.layers._embedding_bag import EmbeddingBag
+from tf_ops.layers._keyed_embedding_bag import KeyedEmbeddingBag
 from tf_ops.layers._model_quantizing import SameCallWhenQuantized, let_filters_reach_tables
 
 # A config lists the features under this key too, because YAML and some JSON writers sort a dict.
@@ -44,7 +46,8 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
     TensorShape([3, 16])
 
     Args:
-        tables: Dict. For each table's name, a dict of the arguments of an `EmbeddingBag`.
+        tables: Dict. For each table's name, a dict of the arguments of an `EmbeddingBag`. With
+            `capacity` in place of `input_dim`, they are those of a `KeyedEmbeddingBag`.
         features: Dict. For each feature's name, the name of its table, or a dict
             `{"table": name, "combiner": ...}` for another combiner than the table's.
         concatenate: Boolean. Whether to give one matrix `[batch, sum of widths]`, in the order of
@@ -58,6 +61,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
             A model makes a matrix of a DataFrame and loses its names, so select them in that order.
         weights: Dict. For some of those features, numbers in the layout of their ids. With a matrix
             of ids, a matrix of the same shape. Defaults to None.
+        training: Boolean. Whether keyed tables admit keys. Defaults to None.
 
     Returns:
         A dict with the pooled rows for each given feature, or with `concatenate` one matrix. They
@@ -83,7 +87,6 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
     ) -> None:
         stored_order = kwargs.pop(_ORDER, ())
         super().__init__(**kwargs)
-        self.supports_jit = True
         for name, value in (("tables", tables), ("features", features)):
             if not all(isinstance(key, str) for key in _dict(name, value)):
                 raise TypeError(f"the keys of {name} must be strings, but are {list(value)}")
@@ -94,6 +97,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
         self._features = {x: _checked_feature(x, features[x], known) for x in order}
         # Saved weights are found by this attribute's name, and by this order.
         self._bags = [self._bag(name, tables[name]) for name in self._table_names]
+        self.supports_jit = not any(isinstance(x, KeyedEmbeddingBag) for x in self._bags)
         if self._concatenate:
             self._check_can_concatenate()
         let_filters_reach_tables(GroupedEmbeddingBag)
@@ -108,7 +112,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
                     "None; for one id in each example, use 'sum'"
                 )
 
-    def _lookups(self, features: Iterable[str]) -> Iterator[tuple[str, EmbeddingBag, str | None]]:
+    def _lookups(self, features: Iterable[str]) -> Iterator[tuple[str, BagLayer, str | None]]:
         """Each of these features, with its table and its combiner."""
         tables = self.tables
         for feature in features:
@@ -118,17 +122,18 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
             else:
                 yield feature, tables[entry["table"]], entry["combiner"]
 
-    def _padding_at(self, path: tuple[Any, ...]) -> int | None:
+    def _padding_at(self, path: tuple[Any, ...]) -> Any:
         """With which id an export may pad the tensor at `path` of the ids. A matrix has none."""
-        return next((bag._padding for _, bag, _ in self._lookups(path)), None)
+        return next((bag._padding_at(()) for _, bag, _ in self._lookups(path)), None)
 
-    def _bag(self, name: str, arguments: Mapping[str, Any]) -> EmbeddingBag:
+    def _bag(self, name: str, arguments: Mapping[str, Any]) -> BagLayer:
         defaults = {"name": name.replace("/", "_"), "dtype": self.dtype_policy}
         defaults["trainable"] = self.trainable
         try:
             config = {**defaults, **_dict("the arguments", arguments)}
             with keras.name_scope(self.name):  # A table with `weights` gets its path right here.
-                bag = made_once(lambda x: EmbeddingBag(**x), config)
+                kind = KeyedEmbeddingBag if "capacity" in config else EmbeddingBag
+                bag = made_once(lambda x: kind(**x), config)
             bag._is_in_group = True
             if bag.activity_regularizer is not None:
                 raise ValueError("give activity_regularizer to the grouped layer, not to a table")
@@ -137,7 +142,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
             raise type(error)(f"tables[{name!r}]: {error}") from None
 
     @property
-    def tables(self) -> Mapping[str, EmbeddingBag]:
+    def tables(self) -> Mapping[str, Any]:
         """The layer that holds each table: `layer.tables["items"].embeddings`."""
         return MappingProxyType(dict(zip(self._table_names, self._bags, strict=True)))
 
@@ -160,6 +165,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
         self,
         ids: Mapping[str, TensorLike] | TensorLike,
         weights: Mapping[str, TensorLike] | TensorLike | None = None,
+        training: bool | None = None,
     ) -> dict[str, TensorLike] | tf.Tensor:
         """Pools the bags of each given feature.
 
@@ -168,6 +174,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
                 one matrix `[batch, features]`.
             weights: Dict. For some of those features, numbers in the layout of their ids. With a
                 matrix of ids, a matrix of the same shape. Defaults to None.
+            training: Boolean. Whether keyed tables admit keys. Defaults to None.
 
         Returns:
             A dict with `[..., output_dim]` for each given feature, or with `concatenate` one matrix
@@ -183,31 +190,34 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
         """
         ask = self._requests_by_key if isinstance(ids, Mapping) else self._requests_by_column
         if not self._concatenate:
-            requests = ask(ids, weights)
+            requests = ask(ids, weights, training)
             return dict(zip(requests, pool(list(requests.values())), strict=True))
         with _batches.given_to(self):  # The result has a row for each example, so a vector is one.
-            requests = ask(ids, weights)
+            requests = ask(ids, weights, training)
         if missing := [x for x in self._features if x not in requests]:
             raise ValueError(f"concatenate = True needs every feature, but ids lacks {missing}")
         widths = [bag.output_dim for _, bag, _ in self._lookups(self._features)]
         return pool_concatenated([requests[x] for x in self._features], widths)
 
-    def _requests_by_key(self, ids: Any, weights: Any) -> dict[str, Request]:
+    def _requests_by_key(self, ids: Any, weights: Any, training: Any) -> dict[str, Request]:
         weights = _dict("weights", {} if weights is None else weights)
         for feature in ids:
             _arguments.choice("a key of ids", feature, self._features)
         for feature in weights:
             _arguments.choice("a key of weights", feature, ids)
         return {
-            key: bag._request(self, ids[key], weights.get(key), combiner, f"[{key!r}]")
+            key: bag._request(self, ids[key], weights.get(key), combiner, f"[{key!r}]", training)
             for key, bag, combiner in self._lookups(ids)
         }
 
-    def _requests_by_column(self, ids: Any, weights: Any) -> dict[str, Request]:
+    def _requests_by_column(self, ids: Any, weights: Any, training: Any) -> dict[str, Request]:
         mask = _internals.keras_mask(ids)
         ids, count = _matrix("ids", ids, len(self._features)), len(self._features)
-        largest = max((x[1] for x in self._lookups(self._features)), key=lambda x: x.input_dim)
-        columns = tf.split(largest._integer_ids(ids), count, axis=1)
+        bags = [bag for _, bag, _ in self._lookups(self._features)]
+        # Floats are converted once for all columns. A keyed table refuses them itself.
+        if all(isinstance(bag, EmbeddingBag) for bag in bags):
+            ids = max(bags, key=lambda x: x.input_dim)._integer_ids(ids)
+        columns = tf.split(ids, count, axis=1)
         if mask is not None and mask.shape.rank == 2:
             for column, kept in zip(columns, tf.split(mask, count, axis=1), strict=True):
                 _internals.set_keras_mask(column, kept)
@@ -216,7 +226,7 @@ class GroupedEmbeddingBag(OpLayer, SameCallWhenQuantized, _internals.QuantizedBy
             each = tf.split(_matrix("weights", weights, count), count, axis=1)
         # A feature that is not pooled gives the same for one id as its sum.
         return {
-            key: bag._request(self, columns[i], each[i], combiner or "sum", f"[:, {i}]")
+            key: bag._request(self, columns[i], each[i], combiner or "sum", f"[:, {i}]", training)
             for i, (key, bag, combiner) in enumerate(self._lookups(self._features))
         }
 

@@ -43,6 +43,11 @@ class StoredTable:
             self._read_ahead.pop(key) if key in self._read_ahead else stored_entry(self._store, key)
         )
 
+    def peek(self, key: str) -> Any:
+        """An entry, which is kept for the read that follows."""
+        self._read_ahead[key] = self[key]
+        return self._read_ahead[key]
+
     def checked_bits(self, layer_name: str, bounds: tuple[int, ...], dim: int) -> list[int]:
         """The code sizes that fit the stored rows, or none for floats. Raises if nothing fits."""
         sizes = np.diff(bounds).tolist()
@@ -50,7 +55,7 @@ class StoredTable:
         # right sizes, all have, and no other shard needs to be read.
         change = bounds[-1] % len(sizes)
         for index in {change, (change - 1) % len(sizes)}:
-            shard = self._read_ahead[str(index)] = self[str(index)]
+            shard = self.peek(str(index))
             if shard.shape[:-1] != (sizes[index],):
                 raise ValueError(
                     f"layer {layer_name!r} needs {sizes[index]} rows in shard {index}, but the "

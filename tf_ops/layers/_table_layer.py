@@ -46,6 +46,8 @@ def _check_row_by_row(name: str, rule: Any) -> None:
 class TableLayer(OpLayer):
     """Holds an embedding table: whole or in shards, as floats or quantized."""
 
+    _host_reason = "has on_host=True"
+
     def __init__(
         self,
         input_dim: int,
@@ -136,28 +138,40 @@ class TableLayer(OpLayer):
         _tables.check_floats("embeddings", tf.as_dtype(self.variable_dtype))
         if self.variable_dtype == "float16":  # A waiting checkpoint is read as a weight is added.
             _internals.offer_restores_to(_shards.restore_float16)
-        with on_the_host(self.name) if self.on_host else contextlib.nullcontext():
-            variables = [self._new_shard(index, bits) for index in range(self.num_shards)]
+        with (
+            on_the_host(self.name, self._host_reason) if self.on_host else contextlib.nullcontext()
+        ):
+            variables = self._new_shards(bits)
         self._keep(variables, bits)
         self.supports_jit &= all(map(_internals.is_within_reach_of_xla, self.weights))
 
     def _keep(self, variables: list[keras.Variable], bits: int) -> None:
-        """Makes `variables` the table. Checkpoints find them as `_embeddings`, in any number."""
         if bits:
             _internals.mark_quantized(self)
             count_whole_tables(TableLayer)
+        self._hold([WholeTable(x, bits, self.output_dim) for x in variables])
+
+    def _hold(self, parts: list[WholeTable]) -> None:
+        """Makes `parts` the table. Checkpoints find them as `_embeddings`, in any number."""
         if is_sharded := self.num_shards > 1:
             _shard_lists.patch_wrappers_lists()
-        parts = [WholeTable(x, bits, self.output_dim) for x in variables]
         self._table: _tables.Table = ShardedTable(parts, self._bounds) if is_sharded else parts[0]
         _tables.register(self._table)
-        self._embeddings = _shards.Shards(self._bounds, self._table) if is_sharded else variables[0]
+        (first,) = parts[0].variables
+        self._embeddings = _shards.Shards(self._bounds, self._table) if is_sharded else first
+
+    def _saved_variables(self) -> list[Any]:
+        """All that a saved function may capture of the table."""
+        return list(self._table.variables)
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)
-        if save_type == "savedmodel" and self.built and self.num_shards > 1:
-            children["_embeddings"] = list(self._table.variables)  # Saved functions capture each.
+        if save_type == "savedmodel" and isinstance(children.get("_embeddings"), _shards.Shards):
+            children["_embeddings"] = self._saved_variables()
         return children
+
+    def _new_shards(self, bits: int) -> list[keras.Variable]:
+        return [self._new_shard(index, bits) for index in range(self.num_shards)]
 
     def _new_shard(self, index: int, bits: int) -> keras.Variable:
         first_row, shape = self._bounds[index], (self.input_dim, self.output_dim)
@@ -318,7 +332,11 @@ class TableLayer(OpLayer):
         if stored.has_codes_first:
             ordered = sorted(entries.values(), key=lambda x: table_of(x) is not self._table)
             entries = dict(zip(entries, ordered, strict=True))
+        self._check_entries(stored, entries)
         read_variables(stored, entries)
+
+    def _check_entries(self, stored: StoredTable, entries: dict[str, keras.Variable]) -> None:
+        """Lets a layer whose variables belong together refuse a file before any is assigned."""
 
     def _load_in_place_of_floats(self, stored: StoredTable, mode: str) -> None:
         """Quantizes the layer and loads the codes.

@@ -11,13 +11,14 @@ from tf_ops._runtime import _internals
 
 
 @contextlib.contextmanager
-def on_the_host(layer_name: str) -> Iterator[None]:
+def on_the_host(layer_name: str, reason: str) -> Iterator[None]:
     """Variables that are made within this are in host memory, and so are their first values."""
     strategy = tf.distribute.get_strategy()
     if device := device_off_host(strategy):
         raise ValueError(
-            f"layer {layer_name!r} has on_host=True, but {type(strategy).__name__} puts "
-            f"its variables on {device}; leave on_host out, or give the strategy CPUs"
+            f"layer {layer_name!r} {reason}, but {type(strategy).__name__} puts "
+            f"its variables on {device}; use an EmbeddingBag without on_host, or give the "
+            "strategy CPUs"
         )
     with _internals.at_once(), tf.device(HOST):
         yield

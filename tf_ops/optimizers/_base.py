@@ -12,17 +12,18 @@ import keras
 import tensorflow as tf
 
 from tf_ops._embedding import _shard_lists
+from tf_ops._embedding._blocks import has_replicas
 from tf_ops._embedding._grouped_ops import in_groups
 from tf_ops._embedding._joint_update import can_update_jointly, update_jointly
 from tf_ops._embedding._shards import Shards, place_of
-from tf_ops._embedding._tables import Rule, Update, is_table, table_of
+from tf_ops._embedding._tables import Rule, Table, Update, is_table, table_of
 from tf_ops._embedding._weight_files import read_variables, write_variables
 from tf_ops._runtime import _internals
 from tf_ops._runtime._internals import stored_value
 from tf_ops._runtime._library import is_compiling, uses_kernels
 from tf_ops._tensors import _arguments
 from tf_ops.optimizers._accumulation import Accumulation
-from tf_ops.optimizers._replicas import has_replicas, sum_over_replicas
+from tf_ops.optimizers._replicas import sum_over_replicas
 from tf_ops.optimizers._sparse_rows import SparseRows, checked, gradient_name, name_of, summed
 
 _HALF_TYPES = (tf.float16, tf.bfloat16)
@@ -50,6 +51,14 @@ def _widened(gradient: Any, variable: Any) -> Any:
         return summed(gradient, variable)
     is_half = gradient is not None and tf.as_dtype(variable.dtype) in _HALF_TYPES
     return tf.cast(gradient, tf.float32) if is_half else gradient
+
+
+def _never_missing(gradient: Any, variable: Any) -> Any:
+    """A keyed table's step must end even where the loss has not used the table."""
+    if gradient is not None or not table_of(variable).steps:
+        return gradient
+    values = tf.zeros([0, *variable.shape[1:]], variable.dtype)
+    return tf.IndexedSlices(values, tf.zeros([0], tf.int64))
 
 
 @functools.cache
@@ -82,6 +91,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
 
     _warned_of: frozenset[str] = frozenset()
     _accumulation: Accumulation | None = None
+    _resets_slots = True  # Keyed tables warn of an optimizer without this.
 
     def _rule(self, index: int) -> Rule:
         """The rule for the variable at `index` of those that the optimizer was built on."""
@@ -98,12 +108,18 @@ class RowOptimizer(keras.optimizers.Optimizer):
     def _slot_shape(self, variable: Any) -> tuple[int, ...]:
         return tuple(variable.shape)
 
+    def _table_of(self, variable: Any) -> Table:
+        """The table of a trained variable, or of one replica's copy of it."""
+        index = _internals.variable_indexer(self)(variable)
+        return table_of(_internals.trained_variables(self)[index])
+
     def _takes_rows(self, gradient: Any, variable: Any) -> bool:
         """Whether a gradient goes through the row update.
 
-        A dense one does if its variable has a half type, where Keras would lose small steps.
+        A dense one does if its variable has a half type, where Keras would lose small steps, or if
+        its table is keyed.
         """
-        if isinstance(gradient, tf.IndexedSlices):
+        if isinstance(gradient, tf.IndexedSlices) or self._table_of(variable).steps:
             return True
         stored = stored_value(variable)
         return stored.dtype in _HALF_TYPES and stored.shape.rank > 0
@@ -125,6 +141,9 @@ class RowOptimizer(keras.optimizers.Optimizer):
         # Keras reads the count and then assigns it, so workers would lose each other's steps.
         counter = _internals.step_counter(self)
         counter.assign_add = stored_value(counter).assign_add
+        for steps in (table_of(x).steps for x in _internals.trained_variables(self)):
+            if steps:
+                steps.note_optimizer(self)
         if self.gradient_accumulation_steps and not self._accumulation:
             self._accumulation = Accumulation(self)
 
@@ -160,17 +179,18 @@ class RowOptimizer(keras.optimizers.Optimizer):
                 dtype.name,
                 name=f"{name_of(variable)}_{name}".replace("/", "_").replace(":", "_"),
             )
-        return self._checkpointed(state, variable, name)
+        start = initializer.value if isinstance(initializer, _Fill) else 0.0
+        return self._checkpointed(state, variable, name, start)
 
     @functools.cached_property  # Keras would add a dict that is assigned in `build` to checkpoints.
     def _sharded_state(self) -> dict[tuple[Shards, str], Shards]:
         return {}
 
-    def _checkpointed(self, state: keras.Variable, variable: Any, name: Any) -> keras.Variable:
+    def _checkpointed(self, state: Any, variable: Any, name: Any, start: float) -> keras.Variable:
         """Joins a shard's new state to the other shards', and restores it if a checkpoint waits."""
         if place := place_of(variable):
             shards, position = place
-            array = self._sharded_state.setdefault((shards, name), Shards(shards.bounds))
+            array = self._sharded_state.setdefault((shards, name), shards.for_slot(start))
             array.put(position, state)
         _shard_lists.restore_new_variables(self)
         return state
@@ -224,6 +244,8 @@ class RowOptimizer(keras.optimizers.Optimizer):
         grads, given = list(grads), None if trainable_variables is None else [*trainable_variables]
         variables = _internals.trained_variables(self) if given is None else given
         if len(grads) == len(variables):  # Otherwise Keras raises, below.
+            if any(x is not None for x in grads):
+                grads = list(map(_never_missing, grads, variables))
             unsummed = [] if self._needs_sums(variables) else self._joint(grads, variables)
             prepare = dict.fromkeys(unsummed, checked)
             grads = [prepare.get(i, _widened)(g, variables[i]) for i, g in enumerate(grads)]
@@ -296,11 +318,15 @@ class RowOptimizer(keras.optimizers.Optimizer):
             return
         grads = self._clipped(grads, variables)
         pairs = dict(enumerate(zip(grads, variables, strict=True)))
-        first = []
-        if joint := [pairs.pop(i) for i in self._joint(grads, variables)]:
-            updates = [self._update(g, v, learning_rate) for g, v in joint]
-            first.append(update_jointly(updates, [gradient_name(v) for _, v in joint]))
-        with _after(first):  # That op may be the one that checks the ids.
+        joint: dict[Any, list[tuple[Any, Any]]] = {Table.update_op: []}
+        for i in self._joint(grads, variables):
+            joint.setdefault(table_of(variables[i]).update_op, []).append(pairs.pop(i))
+        first: list[Any] = []
+        for own in filter(None, joint.values()):
+            updates = [self._update(g, v, learning_rate) for g, v in own]
+            with _after(first):
+                first = [update_jointly(updates, [gradient_name(v) for _, v in own])]
+        with _after(first):  # Those ops may be the ones that check the ids.
             if first and not tf.executing_eagerly():
                 # A function writes a variable after its reads, so Keras' count of steps waits too.
                 stored_value(_internals.step_counter(self)).read_value()
@@ -341,8 +367,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if isinstance(gradient, tf.IndexedSlices) and not isinstance(gradient, SparseRows):
             gradient = summed(gradient, variable)  # The call did not come through `apply`.
         update = self._update(gradient, variable, learning_rate)
-        index = _internals.variable_indexer(self)(variable)
-        table_of(_internals.trained_variables(self)[index]).update([update])
+        table_of(update.trained).update([update])
 
     def _update(self, gradient: Any, variable: Any, learning_rate: Any) -> Update:
         stored, index = stored_value(variable), _internals.variable_indexer(self)(variable)
@@ -354,4 +379,9 @@ class RowOptimizer(keras.optimizers.Optimizer):
             gradient = SparseRows(values, tf.range(tf.shape(values, tf.int64)[0]))
         decays = self.weight_decay is not None and _internals.decay_predicate(self)(variable)
         decay = self.weight_decay if decays else 0
-        return Update(stored, gradient, rule, learning_rate, decay, self.iterations, seed=index)
+        # Keras starts a rule's first slot at this value if it has one, and all others at zero.
+        starts = [getattr(self, "initial_accumulator_value", 0.0), 0.0, 0.0][: len(rule.slots)]
+        step = rule._replace(starts=starts), learning_rate, decay, self.iterations
+        trained = _internals.trained_variables(self)[index]
+        average = getattr(self, _internals.AVERAGES)[index] if self.use_ema else None
+        return Update(stored, gradient, *step, seed=index, trained=trained, average=average)

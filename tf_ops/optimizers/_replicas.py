@@ -6,11 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 
-def has_replicas() -> bool:
-    replica = tf.distribute.get_replica_context()
-    return replica is not None and replica.num_replicas_in_sync > 1
-
-
 def sum_over_replicas(grads: list[Any], variables: Sequence[Any]) -> list[Any]:
     """Sums gradients whose ids were checked. Sparse ones are only joined, so rows may repeat."""
     shared = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops._embedding._keyed._claims import claims_of, note_claims
 from tf_ops._embedding._terms import is_summed
 from tf_ops._runtime._internals import is_on_host, stored_value
 from tf_ops._runtime._library import ops, uses_kernels
@@ -53,4 +54,5 @@ def summed(gradient: tf.IndexedSlices, variable: Any) -> SparseRows:
             stored.shape[0] if stored.shape[0] is not None else tf.shape(stored, tf.int64)[0],
             ids_name=f"{gradient_name(variable)}: indices",
         )
+    note_claims(ids, claims_of(gradient.indices))
     return SparseRows(values, ids, gradient.dense_shape)

@@ -1,0 +1,135 @@
+#include "cc/kernels/keyed_tables.h"
+
+#include <mutex>
+#include <optional>
+
+#include "cc/kernels/tables.h"
+
+namespace tf_ops::keyed {
+
+struct Derived {
+  Index index;
+  std::optional<Editor> editor;  // A table that only serves never needs one.
+
+  // Where the state lay when the above were last in step with it. TensorFlow never writes into a
+  // tensor that has a second owner, so holding the counters makes it give them other memory at any
+  // assignment. Loaders therefore assign the counters last.
+  Tensor counters;
+  const void* keys = nullptr;
+  const void* last_used = nullptr;
+  int64_t capacity = 0;
+};
+
+namespace {
+
+constexpr const char* kNames[] = {"table_keys", "counters", "last_used", "is_new"};  // As in Part.
+
+// It belongs to the variable "table_keys". Readers share that one's lock, so they need this one.
+struct Cache {
+  std::mutex mutex;
+  std::shared_ptr<Derived> derived;
+};
+
+Status CheckVector(std::string_view name, const Tensor& array, tensorflow::DataType dtype,
+                   int64_t size) {
+  if (array.dtype() == dtype) return CheckShape(name, array, {size});
+  return InvalidArgument(name, " must be ", DataTypeString(dtype), ", but is ",
+                         DataTypeString(array.dtype()));
+}
+
+Status AsCorrupt(const Status& status) {
+  if (status.ok()) return {};
+  return InvalidArgument("the state of a keyed table is corrupt: ", status.message(),
+                         "; load all of its weights from one file");
+}
+
+}  // namespace
+
+Status CheckTableKeys(const Tensor& keys, int64_t rows) {
+  return CheckVector("table_keys", keys, tensorflow::DT_INT64, rows);
+}
+
+RowBytes RowBytesOf(const Tensor& array) {
+  return {DataOf<char>(array), embedding::RowSize(array) * DataTypeSize(array.dtype())};
+}
+
+Status KeyedTables::Add(bool edits) {
+  edits_ = edits;
+  first_ = variables_.size();
+  count_ = call_.InputList(kNames[kKeys]).size();
+  for (int part = kKeys; part <= (edits ? kIsNew : kCounters); ++part) {
+    for (const Tensor& handle : call_.InputList(kNames[part])) {
+      TF_OPS_TRY(variables_.Add(kNames[part], handle));
+    }
+  }
+  return {};
+}
+
+Status KeyedTables::View(int table, State* state) const {
+  const auto part = [&](Part x) -> const Tensor& { return variables_[Position(table, x)]; };
+  const int64_t capacity = part(kKeys).NumElements();
+  TF_OPS_TRY(CheckTableKeys(part(kKeys), capacity));
+  if (capacity < 1 || capacity > kMostRows) {
+    return InvalidArgument("table_keys has ", capacity, " rows, which is not in [1, 2^31)");
+  }
+  constexpr int64_t kWords = sizeof(Counters) / sizeof(int64_t);
+  TF_OPS_TRY(CheckVector("counters", part(kCounters), tensorflow::DT_INT64, kWords));
+  *state = {capacity, DataOf<int64_t>(part(kKeys)), {}, {}, DataOf<Counters>(part(kCounters))};
+  if (!edits_) return {};
+  TF_OPS_TRY(CheckVector("last_used", part(kLastUsed), tensorflow::DT_INT64, capacity));
+  TF_OPS_TRY(CheckVector("is_new", part(kIsNew), tensorflow::DT_INT8, capacity));
+  state->last_used = DataOf<int64_t>(part(kLastUsed));
+  state->is_new = DataOf<int8_t>(part(kIsNew));
+  return {};
+}
+
+Status KeyedTables::Derive(int table) {
+  const State& state = states_[table];
+  const auto found_at = [&](Part x) { return variables_.data_when_locked(Position(table, x)); };
+  const std::shared_ptr<Cache> cache = variables_.Attachment<Cache>(Position(table, kKeys));
+  std::lock_guard lock(cache->mutex);
+  std::shared_ptr<Derived>& derived = cache->derived;
+  if (!derived || derived->counters.data() != found_at(kCounters) ||
+      derived->keys != found_at(kKeys) || derived->capacity != state.capacity) {
+    derived = nullptr;  // The old index is freed before the new one is built.
+    const auto built = std::make_shared<Derived>();
+    TF_OPS_TRY(AsCorrupt(built->index.Build(state.held(), state.counters->size)));
+    built->counters = variables_[Position(table, kCounters)];
+    built->keys = state.keys;
+    built->capacity = state.capacity;
+    derived = built;
+  }
+  derived_.push_back(derived);
+  if (!edits_) return {};
+  derived->keys = nullptr;  // Commit makes it valid again.
+  if (derived->editor && derived->last_used == found_at(kLastUsed)) {
+    derived->editor->Move(state);
+    return {};
+  }
+  TF_OPS_TRY(AsCorrupt(Editor::Check(state)));
+  derived->editor.emplace(state, &derived->index);
+  return {};
+}
+
+Status KeyedTables::Open() {
+  states_.resize(count_);
+  for (int table = 0; table < count_; ++table) {
+    TF_OPS_TRY(View(table, &states_[table]));
+    TF_OPS_TRY(Derive(table));
+  }
+  return {};
+}
+
+void KeyedTables::Commit() {
+  for (int table = 0; table < count_; ++table) {
+    Derived& derived = *derived_[table];
+    derived.counters = variables_[Position(table, kCounters)];
+    derived.keys = states_[table].keys;
+    derived.last_used = states_[table].last_used;
+  }
+}
+
+const Index& KeyedTables::index(int table) const { return derived_[table]->index; }
+Editor& KeyedTables::editor(int table) const { return *derived_[table]->editor; }
+
+}  // namespace tf_ops::keyed
