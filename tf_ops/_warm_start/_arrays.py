@@ -7,6 +7,7 @@ from typing import NamedTuple
 import keras
 
 from tf_ops._embedding import _blocks
+from tf_ops._embedding._keyed._moving import Move
 from tf_ops._runtime._internals import stored_value
 
 Array = Sequence[keras.Variable]  # Its ranges of rows, in order.
@@ -23,8 +24,13 @@ class Copy(NamedTuple):
     new: Array
     old: Array
     by_rows: bool  # Otherwise the two have the same shapes, variable for variable.
+    move: Move | None = None  # The rows of a keyed table and of its slots go where their keys do.
+    vacant: float = 0  # The value of the rows that a move leaves without a key.
 
     def run(self) -> None:
+        if self.move:
+            self.move.copy_rows(self.new, self.old, self.vacant)
+            return
         if self.by_rows:
             copy_rows(self.new, self.old)
             return

@@ -8,14 +8,17 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._embedding._keyed._moving import Move
+from tf_ops._embedding._keyed._owners import state_among
 from tf_ops._embedding._looked_up import was_looked_up
-from tf_ops._embedding._tables import is_table, table_of
+from tf_ops._embedding._tables import Table, is_table, table_of
 from tf_ops._keras._symbolic import VariableArgument
 from tf_ops._runtime import _internals
-from tf_ops._warm_start import _settings
+from tf_ops._warm_start import _keys, _settings
 from tf_ops._warm_start._arrays import Array, Copy, shape_of
 from tf_ops._warm_start._graphs import SAME_STRUCTURE, paired_operations
 from tf_ops._warm_start._members import Path, by_path, kind_of, leaves, lined_up
+from tf_ops.layers import KeyedEmbeddingBag
 
 
 class Pairing:
@@ -23,12 +26,15 @@ class Pairing:
 
     Attributes:
         weights: A copy for each weight, where the shards of a table count as one.
+        keys: A copy for the state of each keyed table.
         seeds: A copy for the state of each seed generator.
     """
 
     def __init__(self, model: keras.Model, source: keras.Model) -> None:
         self.weights: list[Copy] = []
+        self.keys: list[_keys.KeysCopy] = []
         self.seeds: list[Copy] = []
+        self._moves: dict[Table, Move | None] = {}
         self._old_of: dict[int, Any] = {}
         self._new_of: dict[int, Any] = {}
         self._pair(model, source, ())
@@ -59,6 +65,7 @@ class Pairing:
                 raise ValueError(f"{where} is not built; first call {unbuilt} on a batch of inputs")
             self._pair_children(where, new, old, names)
             self._pair_weights(where, new, old)
+            self._pair_keys(new, old)
             self._pair_seeds(new, old)
             _warn_of_foreign_state(where, new)
 
@@ -87,10 +94,17 @@ class Pairing:
         for first, old_first in lined_up(now, before):
             what = f"{where}: weight {re.sub('^shard_0_', '', first.name)!r}"
             if self._is_first_meeting(what, first, old_first):
-                arrays = table_of(first).variables, table_of(old_first).variables
+                table, old_table = table_of(first), table_of(old_first)
+                move = self._moves[table] = _keys.plan(where, table, old_table)
+                arrays = table.variables, old_table.variables
                 by_rows = _has_row_for_each_id(new, first)
                 _check_fit(what, *arrays, by_rows)
-                self.weights.append(Copy(*arrays, by_rows))
+                self.weights.append(Copy(*arrays, by_rows, move))
+
+    def _pair_keys(self, new: Any, old: Any) -> None:
+        is_keyed = isinstance(new, KeyedEmbeddingBag) and new.built
+        if is_keyed and (move := self._moves[new._table]):
+            self.keys.append(_keys.KeysCopy(new._table, old._table, move, new.seed))
 
     def _pair_seeds(self, new: Any, old: Any) -> None:
         now, before = _own_seed_states(new), _own_seed_states(old)
@@ -116,8 +130,9 @@ def _own(layer: keras.Layer, variables: list[keras.Variable]) -> list[keras.Vari
 
 
 def _own_weights(layer: keras.Layer) -> dict[Path, Any]:
-    """A table in shards is listed as its first one."""
-    own = _own(layer, layer.weights)
+    """A table in shards is listed as its first one, and a keyed table as its rows."""
+    state = set(map(id, state_among(layer.weights)))
+    own = [x for x in _own(layer, layer.weights) if id(x) not in state]
     return by_path(layer, [x for x in own if table_of(x).variables[0] is x])
 
 

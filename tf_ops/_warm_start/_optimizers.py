@@ -11,6 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._embedding._keyed._moving import fill_rows
 from tf_ops._runtime import _internals
 from tf_ops._warm_start import _settings
 from tf_ops._warm_start._arrays import Array, Copy, copy_rows, shape_of
@@ -167,7 +168,17 @@ def _copies(new: Any, old: Any, weights: list[Copy], where: str) -> Iterator[Cop
     now, before = _State(new), _State(old)
     yield from _matched(where, now.others, before.others)
     for weight in weights:
-        yield from _matched(where, now.slots_of(weight.new), before.slots_of(weight.old), weight)
+        slots = before.slots_of(weight.old)
+        copies = _matched(where, now.slots_of(weight.new), slots, weight)
+        for kind, copy in zip(slots, copies, strict=True):
+            move = weight.move if copy.by_rows else None
+            yield copy._replace(move=move, vacant=_first_value(new, kind))
+
+
+def _first_value(optimizer: Any, kind: Path) -> float:
+    """Adagrad and Ftrl start their accumulators at a setting. All other slots start at zero."""
+    is_accumulator = str(kind[0]).lstrip("_") == "accumulators"
+    return getattr(optimizer, "initial_accumulator_value", 0) if is_accumulator else 0
 
 
 def _add_late_slots(new: Any, old: Any, weights: list[Copy]) -> None:
@@ -204,15 +215,22 @@ def finish(optimizer: Any, weights: list[Copy], copies: list[Copy]) -> None:
     """Starts each moving average that `copies` did not reach at the value of its weight.
 
     An average starts at zero, and only the very first step overwrites it. `fit` ends by replacing
-    the weights with their averages.
+    the weights with their averages. A keyed table's other such slots start afresh, because they
+    may hold the history of the keys that `model` had before.
     """
     copied = {id(x.new[0]): x for x in copies}
     for one in _with_wrapped(optimizer):
         state = _State(one)
         for weight in weights:
-            if not (average := state.slots_of(weight.new).get((_internals.AVERAGES,))):
+            slots = state.slots_of(weight.new)
+            average = slots.pop((_internals.AVERAGES,), None)
+            for kind, slot in slots.items():
+                if weight.move and id(slot[0]) not in copied and _is_by_rows(slot, weight.new):
+                    for shard in slot:
+                        fill_rows(shard, _first_value(one, kind))
+            if not average:
                 continue
             if id(average[0]) not in copied:
                 Copy(average, weight.new, weight.by_rows).run()
-            elif weight.by_rows:
+            elif weight.by_rows and not weight.move:
                 copy_rows(average, weight.new, first_row=shape_of(weight.old)[0])

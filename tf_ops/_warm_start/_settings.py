@@ -21,12 +21,12 @@ from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag
 _HARMLESS = re.compile(
     # These steer training.
     r"trainable|\w*(initializer|regularizer|constraint|dropout|factor)|rate|noise_shape|seed|stddev"
-    r"|momentum|l1|l2"
+    r"|momentum|l1|l2|min_count"
     # These choose how and where the same values are stored or computed.
     r"|name|dtype|autocast|sparse|ragged|num_shards|on_host|unroll|use_cudnn|flash_attention"
     r"|output_sequence_length"
     # The weights' shapes and the vocabulary itself are checked in place of these.
-    r"|input_dim|quantization_config|max_tokens|vocabulary|vocabulary_size|idf_weights"
+    r"|input_dim|capacity|quantization_config|max_tokens|vocabulary|vocabulary_size|idf_weights"
 )
 # The other arguments of a user's class may well be the sizes of its tables.
 _OF_ANY_CLASS = ("num_bins", "num_buckets", "hash_key", "salt", "padding_id", "mask_zero")
@@ -35,6 +35,7 @@ _REHASHES = "every value would get another row; a table of hashed ids cannot gro
 _REASONS = {
     **dict.fromkeys(("num_bins", "num_buckets", "hash_key", "salt"), _REHASHES),
     "bin_boundaries": "values would change bins; pass the old bin_boundaries and do not adapt",
+    "padding_key": "the old padding would become a key, and a held key padding",
     "output_dim": "a table can gain rows, but keeps its width",
 }
 

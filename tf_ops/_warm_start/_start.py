@@ -7,15 +7,18 @@ import keras
 
 from tf_ops._runtime import _internals
 from tf_ops._warm_start import _optimizers
+from tf_ops._warm_start._arrays import Copy
+from tf_ops._warm_start._keys import KeysCopy
 from tf_ops._warm_start._layers import Pairing
 
 
 def warm_start(model: keras.Model, source: keras.Model | str | os.PathLike[str]) -> None:
     """Copies weights and optimizer state into a model whose tables are larger or sharded otherwise.
 
-    Old ids keep their rows and slots, and new rows keep their initial values. So training goes on
-    as if the tables had always been that large. Layers pair by order, not by name. The step count
-    is copied, while the learning rate and the optimizer's other arguments stay those of `model`.
+    Old ids and keys keep their vectors and slots, and new rows keep their initial values. So
+    training goes on as if the tables had always been that large. Layers pair by order, not by name.
+    The step count is copied, while the learning rate and the optimizer's other arguments stay those
+    of `model`.
 
     >>> def build(rows):
     ...     bag = tf_ops.layers.EmbeddingBag(rows, 8)
@@ -35,7 +38,8 @@ def warm_start(model: keras.Model, source: keras.Model | str | os.PathLike[str])
         TypeError: If `model` is no Keras model, or `source` is neither a model nor a path.
         ValueError: If the two differ in a way that would change what a weight means: in their
             layers, shapes, types or optimizers, in `num_bins` or a padding id, or in a lookup layer
-            whose old vocabulary is not the start of its new one. Nothing has been copied then.
+            whose old vocabulary is not the start of its new one. Also if a keyed table has a
+            smaller capacity, or a shard without room for its keys. Nothing has been copied then.
     """
     if not isinstance(model, keras.Model):
         raise TypeError(f"model must be a Keras model, but is {model!r}")
@@ -48,7 +52,8 @@ def warm_start(model: keras.Model, source: keras.Model | str | os.PathLike[str])
         )
     pairing = Pairing(model, source)
     state = _optimizers.plan(model, source, pairing.weights)
-    for copy in (*pairing.weights, *pairing.seeds, *state):
+    copies: list[Copy | KeysCopy] = [*pairing.weights, *pairing.keys, *pairing.seeds, *state]
+    for copy in copies:
         copy.run()
     if getattr(model, "optimizer", None) is not None:
         _optimizers.finish(model.optimizer, pairing.weights, state)
