@@ -1,5 +1,6 @@
 """Loads exports where variables go to the stand-in for a GPU. test_devices.py runs each check."""
 
+import functools
 import sys
 import tempfile
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 import tf_ops
 from tests.support.devices import STAND_IN, nodes_of
 from tests.support.helpers import assert_close, refuses
-from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag
+from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag, KeyedEmbeddingBag
 
 IDS = tf.constant([[1, 4, 1], [0, 9, 2]], tf.int64)
 
@@ -97,6 +98,18 @@ def a_portable_export_moves_its_tables():
     loaded = loaded_there(saved(lambda x: tf_ops.export(model, x, portable=True)))
     assert on_host(loaded.variables) == [False]
     assert_close(loaded.serve(IDS), model(IDS))
+
+
+def keyed_tables_serve_in_both_kinds_of_export():
+    ids = keras.Input((None,), dtype="int64")
+    layers = [KeyedEmbeddingBag(11, 6, num_shards=count) for count in (1, 2)]
+    for layer in layers:
+        layer.assign([0, 4, 9], np.arange(18).reshape(3, 6))
+    model = keras.Model(ids, [layer(ids) for layer in layers])
+    for portable in (False, True):
+        loaded = loaded_there(saved(functools.partial(tf_ops.export, model, portable=portable)))
+        assert on_host(loaded.variables) == ([False] * 3 if portable else [True] * 9)
+        assert_close(loaded.serve(IDS), model(IDS))
 
 
 if __name__ == "__main__":

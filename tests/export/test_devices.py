@@ -16,6 +16,7 @@ from tests.support.processes import python
         "tables_stay_with_the_kernels_and_other_weights_move",
         "keras_and_tensorflow_write_such_exports_too",
         "a_portable_export_moves_its_tables",
+        "keyed_tables_serve_in_both_kinds_of_export",
     ],
 )
 def test_on_a_stand_in_for_a_gpu(check):

@@ -10,6 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops._embedding._keyed import _sorted_keys
+from tf_ops._embedding._keyed._owners import state_among
 from tf_ops._export import _examples
 from tf_ops._export._signature import with_named_tensors
 from tf_ops._runtime import _internals
@@ -51,15 +53,24 @@ def writer(
             label = f"endpoints[{name!r}]" if name in endpoints else f"model {model.name!r}"
             _check_portable(label, trace.graph)
 
+    # Much of a keyed table's state serves only training.
+    used = {id(x): x for trace in traces.values() for x in trace.variables}
+    unused = {id(_internals.stored_value(x)) for x in state_among(model.variables)} - used.keys()
     root = _internals.AutoTrackable()
     for name in _LISTS:
         # Keras' wrappers would be written beside the variables within them.
-        setattr(root, name, [*map(_internals.stored_value, getattr(model, name))])
+        variables = map(_internals.stored_value, getattr(model, name))
+        setattr(root, name, [x for x in variables if id(x) not in unused])
     _internals.attach_captured(root, list(traces.values()))
     for name, function in functions.items():
         setattr(root, name, function)
     concrete = {name: x.get_concrete_function() for name, x in signatures.items()}
-    return lambda folder: tf.saved_model.save(root, folder, signatures=concrete)
+
+    def write(folder: str) -> None:
+        with _sorted_keys.filled(used.values()):
+            tf.saved_model.save(root, folder, signatures=concrete)
+
+    return write
 
 
 def _checked(endpoints: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -103,7 +114,13 @@ def _signature(endpoint: Any) -> Any:
 def _check_portable(label: str, graph: tf.Graph) -> None:
     written = graph.as_graph_def()
     nodes = [*written.node, *(node for f in written.library.function for node in f.node_def)]
-    if kernels := sorted({node.op for node in nodes if node.op.startswith("TfOps")}):
+    kernels = sorted({node.op for node in nodes if node.op.startswith("TfOps")})
+    if {"TfOpsAssignKeys", "TfOpsRemoveKeys"}.intersection(kernels):
+        raise ValueError(
+            f"{label} cannot be made portable: it assigns, removes or expires the keys of a keyed "
+            "table, which only the kernels can do. Leave that out, or set portable=False."
+        )
+    if kernels:
         raise ValueError(
             f"{label} cannot be made portable: it calls a concrete function or a "
             f"loaded SavedModel that holds {', '.join(kernels)}. Make that one portable first."

@@ -25,6 +25,7 @@ from tf_ops._tensors import _arguments
 # On dense input, these keep to the operators that ONNX or LiteRT has.
 _CONVERTIBLE = {
     *(_bags.embedding_bag, _bags.grouped_embedding_bag, _bags.grouped_embedding_bag_concat),
+    *(_keys.find_sorted_keys, _keys.grouped_keyed_bag),
     *(_decoders.constrained_decode, _crf.crf_decode, _crf.crf_marginals, _crf.crf_score),
     *(_layout.match_layout, _layout.sparse_to_row_splits),  # These leave the refusal to `Rows`.
 }
@@ -59,7 +60,7 @@ _register(_bags.embedding_bag, _bags.embedding_bag_grad, _tables.quantize_table)
 _register(_bags.grouped_embedding_bag, _bags.grouped_embedding_bag_grad)
 _register(_bags.grouped_embedding_bag_concat)
 _library.register_twin("tf_ops_resource_embedding_bag", _called_like_an_op(_bags.embedding_bag))
-_register(_keys.fingerprint_keys, _keys.find_keys, _keys.grouped_keyed_bag)
+_register(_keys.fingerprint_keys, _keys.find_keys, _keys.find_sorted_keys, _keys.grouped_keyed_bag)
 _register(_updates.sum_rows, _updates.update_rows)
 _register(_crf.crf_decode, _crf.crf_marginals, _crf.crf_score)
 _register(_decoders.constrained_decode, _spans.tag_spans)

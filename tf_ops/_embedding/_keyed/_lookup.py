@@ -1,5 +1,6 @@
 """Finds, admits and pools keys in the shards of keyed tables, with one op for each device."""
 
+import functools
 from typing import Any, NamedTuple
 
 import keras
@@ -15,6 +16,7 @@ from tf_ops._embedding._grouped_ops import (
 )
 from tf_ops._embedding._keyed._claims import Claim, note_claims
 from tf_ops._embedding._keyed._first_rows import FirstRows
+from tf_ops._embedding._keyed._sorted_keys import SortedKeys
 from tf_ops._embedding._keyed._state import NO_ROW, State
 from tf_ops._embedding._keyed._steps import Steps
 from tf_ops._embedding._loading import note_handle_use
@@ -58,7 +60,20 @@ class Shard:
         return [None] if count == 1 or _blocks.has_replicas() else list(range(count))
 
     def device(self) -> str | None:
-        return other_device(source_of(self.state.keys))
+        return other_device(self.searched_keys())
+
+    @functools.cached_property
+    def sorted_keys(self) -> SortedKeys:
+        return SortedKeys(self.state)
+
+    def is_exported(self) -> bool:
+        """Whether a lookup searches `sorted_keys`. Those of `stateless_call` are in no variable."""
+        is_variable = isinstance(_internals.stored_value(self.state.keys), tf.Variable)
+        return is_variable and _library.is_tracing("exported", "converted")
+
+    def searched_keys(self) -> tf.Tensor:
+        """The source of the keys that a lookup reads, so that an export holds no others."""
+        return self.sorted_keys.keys.handle if self.is_exported() else source_of(self.state.keys)
 
 
 class KeyedMatrix(NamedTuple):
@@ -80,6 +95,8 @@ def source_of(variable: keras.Variable, copy: int | None = None) -> tf.Tensor:
     if not isinstance(stored, tf.Variable):
         return tf.convert_to_tensor(stored)
     note_handle_use(stored)
+    if not tf.executing_eagerly():  # An export saves the variables that its traces list.
+        _internals.watched_handle(stored)
     return (_internals.local_copy(stored) if copy is None else stored.values[copy]).handle
 
 
@@ -95,7 +112,7 @@ def find_rows(asked: Asked) -> list[KeyedLookup]:
     devices = [shard.device() for shard, _ in rest.values()]
     rows |= zip(rest, in_groups(devices, list(rest.values()), _find), strict=True)
 
-    matrices = {x: KeyedMatrix(*x.rows.matrix(), source_of(x.state.keys)) for x in dict(asked)}
+    matrices = {x: KeyedMatrix(*x.rows.matrix(), x.searched_keys()) for x in dict(asked)}
     lookups = []
     for i, (shard, bags) in enumerate(asked):
         use = bags.key_use._replace(keys=bags.ids)
@@ -146,6 +163,8 @@ def _padding(all_bags: list[Bags]) -> dict[str, Any]:
 
 
 def _find(_: str | None, asked: Asked) -> list[tf.Tensor]:
+    if all(shard.is_exported() for shard, _ in asked):
+        return [shard.sorted_keys.find(bags.ids, bags.padding_id) for shard, bags in asked]
     table_keys = [source_of(shard.state.keys) for shard, _ in asked]
     counters = [source_of(shard.state.counters) for shard, _ in asked]
     all_bags = [bags for _, bags in asked]

@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 
+from tf_ops._embedding._keyed import _sorted_keys
 from tf_ops._export._converted import _litert, _onnx, _refusals, _trial
 from tf_ops._export._converted._frozen import Frozen
 from tf_ops._export._signature import with_named_tensors
@@ -28,7 +29,8 @@ def convert(model: keras.Model, specs: Any, names: list[str], format: str) -> by
         with _library.in_mode("converted"):
             function = traced()
             _refusals.check_expressible(specs, function.get_concrete_function())
-            contents = target.convert(Frozen(function))
+            with _sorted_keys.filled(function.get_concrete_function().variables):
+                contents = target.convert(Frozen(function))
         is_tried = _trial.compare(original, target.load(contents))
     if not is_tried:
         warnings.warn(

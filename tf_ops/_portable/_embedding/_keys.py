@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops._portable._embedding._bags import grouped_embedding_bag
+from tf_ops._runtime._library import is_tracing
 
 _NO_ROW = -1
 _ROW_OF_ZERO = 6  # Its place among the counters of cc/lib/keyed/state.h.
@@ -43,12 +44,43 @@ def find_keys(
     padding_keys: list[int],
 ) -> list[tf.Tensor]:
     found = map(_rows_of, table_keys, counters, keys)
-    return [
-        tf.where(own == padding, tf.constant(_NO_ROW, tf.int64), rows) if has_padding else rows
-        for rows, own, has_padding, padding in zip(
-            found, keys, is_padded, padding_keys, strict=True
-        )
-    ]
+    paddings = [x if padded else None for x, padded in zip(padding_keys, is_padded, strict=True)]
+    return list(map(_without_padding, found, keys, paddings))
+
+
+def find_sorted_keys(
+    held: tf.Tensor, rows: tf.Tensor, capacity: int, keys: tf.Tensor, padding: int | None
+) -> tf.Tensor:
+    """`find_keys` for one table, by binary search. No kernel does this.
+
+    `held` is ascending, and ends in a further entry with the greatest int64 and no row.
+    """
+    flat = tf.reshape(keys, [-1])
+    places = _lower_bounds(held, capacity, flat)
+    is_held = tf.equal(tf.gather(held, places), flat)
+    found = tf.cast(tf.where(is_held, tf.gather(rows, places), _NO_ROW), tf.int64)
+    found = tf.ensure_shape(tf.reshape(found, tf.shape(keys)), keys.shape)
+    return _without_padding(found, keys, padding)
+
+
+def _lower_bounds(held: tf.Tensor, capacity: int, keys: tf.Tensor) -> tf.Tensor:
+    """How many of `held` are less than each key."""
+    if not is_tracing("converted"):
+        # `tf.searchsorted` cannot reshape an empty batch.
+        matrices = {"sorted_inputs": tf.expand_dims(held, 0), "values": tf.expand_dims(keys, 0)}
+        return tf.squeeze(tf.raw_ops.LowerBound(**matrices, out_type=tf.int64), 0)
+    # Neither format has a search, so each bit of the result is found on its own.
+    places, last = tf.zeros_like(keys, tf.int32), tf.size(held) - 1
+    for bit in reversed(range(capacity.bit_length())):
+        probed = tf.gather(held, tf.minimum(places + (2**bit - 1), last))
+        places += 2**bit * tf.cast(probed < keys, tf.int32)
+    return places
+
+
+def _without_padding(rows: tf.Tensor, keys: tf.Tensor, padding: int | None) -> tf.Tensor:
+    if padding is None:
+        return rows
+    return tf.where(keys == padding, tf.constant(_NO_ROW, tf.int64), rows)
 
 
 def grouped_keyed_bag(
