@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.promises.interface.snapshot import recorded
-from tests.promises.stored import checkpoints, keras_files, training
+from tests.promises.stored import checkpoints, keras_files, keyed_tables, training
 from tests.promises.stored.__main__ import write_generation
 from tests.promises.stored.catalog import FIXTURES, GENERATIONS, checksum, names_used_in
 from tests.promises.stored.fixture import assert_stored_results, write_results
@@ -20,6 +20,7 @@ CHECKSUMS = {
     "5": "29f02a4229922cd0f11793f0ef2d18facae3e3649176cc461670c560b1d1a569",
     "6": "a538e66ede6b535d625a085febffa8988da4eed71b9aa409c97537bed6a6c84f",
     "7": "4666dd7e0dcad5a5355d777226d614f529c5c84c039de7ff83841022a669bcdf",
+    "8": "c01aaa18ab94801f9002da6e416106f99a71e3ff6e21772ffe347b313010cbff",
 }
 # These stored results were wrong, and the right ones take their place. The F1 of a training step
 # came from the scores before it and the transitions after it, which `predict` never combines.
@@ -50,6 +51,13 @@ def test_a_fixture_gives_its_stored_results(folder):
 def test_a_stored_checkpoint_resumes_under_other_shards(folder, num_shards):
     model = checkpoints.load_sharded(folder, num_shards)
     assert_stored_results(folder, training.outputs_and_next_step(model))
+
+
+@pytest.mark.parametrize("num_shards", [1, 4])
+@pytest.mark.parametrize("folder", sorted(GENERATIONS.glob("*/keyed_checkpoint")), ids=label)
+def test_stored_keys_resume_under_other_shards(folder, num_shards):
+    model = keyed_tables.load_checkpoint(folder, num_shards)
+    assert_stored_results(folder, keyed_tables.observe_by_key(model))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from tests.promises.stored import checkpoints, hashed_ids, keras_files, saved_models
+from tests.promises.stored import checkpoints, hashed_ids, keras_files, keyed_tables, saved_models
 
 FIXTURES = saved_models.FIXTURES | keras_files.FIXTURES | checkpoints.FIXTURES | hashed_ids.FIXTURES
+FIXTURES |= keyed_tables.FIXTURES
 GENERATIONS = Path(__file__).with_name("generations")
 
 
