@@ -1,7 +1,7 @@
 #include "cc/kernels/keyed_tables.h"
 
+#include <cstring>
 #include <mutex>
-#include <optional>
 
 #include "cc/kernels/tables.h"
 
@@ -15,9 +15,19 @@ struct Derived {
   // tensor that has a second owner, so holding the counters makes it give them other memory at any
   // assignment. Loaders therefore assign the counters last.
   Tensor counters;
+  // A scatter is the exception, and writes in place. So the values are compared too.
+  Counters values{};
   const void* keys = nullptr;
   const void* last_used = nullptr;
   int64_t capacity = 0;
+
+  void NoteState(const State& state, const Tensor& own_counters) {
+    counters = own_counters;
+    values = *state.counters;
+    keys = state.keys;
+    last_used = state.last_used;
+    capacity = state.capacity;
+  }
 };
 
 namespace {
@@ -47,6 +57,13 @@ Status AsCorrupt(const Status& status) {
 
 Status CheckTableKeys(const Tensor& keys, int64_t rows) {
   return CheckVector("table_keys", keys, tensorflow::DT_INT64, rows);
+}
+
+std::optional<int64_t> KnownRowOfZero(const Variables& variables, int i) {
+  const std::shared_ptr<Cache> cache = variables.Attachment<Cache>(i);
+  std::lock_guard lock(cache->mutex);
+  if (!cache->derived || cache->derived->keys != variables[i].data()) return {};
+  return cache->derived->values.row_of_zero;
 }
 
 RowBytes RowBytesOf(const Tensor& array) {
@@ -90,13 +107,12 @@ Status KeyedTables::Derive(int table) {
   std::lock_guard lock(cache->mutex);
   std::shared_ptr<Derived>& derived = cache->derived;
   if (!derived || derived->counters.data() != found_at(kCounters) ||
-      derived->keys != found_at(kKeys) || derived->capacity != state.capacity) {
+      derived->keys != found_at(kKeys) || derived->capacity != state.capacity ||
+      std::memcmp(&derived->values, state.counters, sizeof(Counters)) != 0) {
     derived = nullptr;  // The old index is freed before the new one is built.
     const auto built = std::make_shared<Derived>();
     TF_OPS_TRY(AsCorrupt(built->index.Build(state.held(), state.counters->size)));
-    built->counters = variables_[Position(table, kCounters)];
-    built->keys = state.keys;
-    built->capacity = state.capacity;
+    built->NoteState(state, variables_[Position(table, kCounters)]);
     derived = built;
   }
   derived_.push_back(derived);
@@ -122,10 +138,7 @@ Status KeyedTables::Open() {
 
 void KeyedTables::Commit() {
   for (int table = 0; table < count_; ++table) {
-    Derived& derived = *derived_[table];
-    derived.counters = variables_[Position(table, kCounters)];
-    derived.keys = states_[table].keys;
-    derived.last_used = states_[table].last_used;
+    derived_[table]->NoteState(states_[table], variables_[Position(table, kCounters)]);
   }
 }
 

@@ -3,6 +3,7 @@
 #define TF_OPS_KERNELS_KEYED_TABLES_H_
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "cc/kernels/kernel.h"
@@ -17,10 +18,15 @@ struct Derived;
 // Checks the variable "table_keys" of a table that has `rows` rows.
 Status CheckTableKeys(const Tensor& keys, int64_t rows);
 
+// For an op that has locked "table_keys" as its ith variable, but lacks the counters. Whatever has
+// found rows in that table has left this with its index, and each edit keeps it up to date.
+std::optional<int64_t> KnownRowOfZero(const Variables& variables, int i);
+
 RowBytes RowBytesOf(const Tensor& array);
 
 // The keyed tables of one call: the inputs "table_keys" and "counters", and to edit them also
-// "last_used" and "is_new". An index is built again whenever something else has assigned these.
+// "last_used" and "is_new". An index is built again whenever something else has assigned the
+// counters.
 class KeyedTables {
  public:
   KeyedTables(const Call& call, Variables& variables) : call_(call), variables_(variables) {}

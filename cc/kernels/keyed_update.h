@@ -59,7 +59,6 @@ class KeyedUpdate {
     ResetNewRows(rows.data(), rows.size(), slots, state.is_new, workers);
     const KeptRows kept(arrays, late_rows_[t]);
     update();
-    kept.PutBack();
   }
 
   void EndSteps() {
@@ -86,9 +85,9 @@ class KeyedUpdate {
       TF_OPS_TRY(CheckShape("claimed_keys", keys[i], ShapeOf(rows[i])));
       const State& state = tables_.state(t);
       const int64_t* claimed = DataOf<int64_t>(rows[i]);
-      for (const int64_t position :
-           StalePositions(state.keys, state.capacity, DataOf<int64_t>(keys[i]), claimed,
-                          rows[i].NumElements(), call_.workers())) {
+      for (const int64_t position : StalePositions(
+               state.keys, state.capacity, state.counters->row_of_zero, DataOf<int64_t>(keys[i]),
+               claimed, rows[i].NumElements(), call_.workers())) {
         late_rows_[t].push_back(claimed[position]);
       }
     }

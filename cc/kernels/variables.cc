@@ -106,11 +106,14 @@ Status Variables::Lock() {
   }
   // TensorFlow's own kernels lock in this order too, each variable once.
   std::sort(distinct.begin(), distinct.end());
-  const auto repeats = std::unique(distinct.begin(), distinct.end());
-  if (access_ == kWrite && repeats != distinct.end()) {
-    return InvalidArgument("params and its slots must all be different variables");
+  const auto repeat = std::adjacent_find(distinct.begin(), distinct.end());
+  if (access_ == kWrite && repeat != distinct.end()) {
+    const auto is_repeated = [&](const Entry& entry) { return entry.variable == *repeat; };
+    const auto first = std::find_if(entries_.begin(), entries_.end(), is_repeated);
+    const auto second = std::find_if(first + 1, entries_.end(), is_repeated);
+    return InvalidArgument(first->name, " and ", second->name, " must be different variables");
   }
-  distinct.erase(repeats, distinct.end());
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   locked_ = std::move(distinct);
   for (tensorflow::Var* variable : locked_) {
     access_ == kWrite ? variable->mu()->lock() : variable->mu()->lock_shared();

@@ -20,6 +20,9 @@ OPS = {
     if op.name.startswith("TfOps")
 }
 
+# These ops write the variables that they are given.
+WRITERS = {"AdmitKeys", "AssignKeys", "RemoveKeys"} | {x for x in OPS if not OPS[x].output_arg}
+
 # An axis of this size exists only in a tensor that another axis leaves empty.
 HUGE = 2**50
 
@@ -124,6 +127,27 @@ class _Arrays:
             return short
         return tf.where(numbers % 2 == 0, short, tf.as_string(numbers, width=30))
 
+    def keys(self, *shape):
+        """Of the tables of `keyed_state`, which hold some and lack others."""
+        return self.integers(shape, self.form.table_rows % HUGE + 2, tf.int64)
+
+    def keyed_state(self):
+        """The variables of a table after three steps. Its last row is vacant."""
+        rows = self.form.table_rows % HUGE
+        is_held = np.arange(rows) < rows - 1
+        size = int(is_held.sum())
+        state = {
+            "table_keys": np.arange(rows) * is_held,
+            "last_used": np.where(is_held, np.arange(rows) % 4, -1),
+            "is_new": np.int8(np.arange(rows) % 2),
+            "counters": np.int64([size, size, 0, 0, 3, 0, 0 if size else -1, 7]),
+        }
+        return {name: tf.Variable(x) for name, x in state.items()}
+
+    def keyed_states(self, count):
+        states = [self.keyed_state() for _ in range(count)]
+        return {name: [x[name] for x in states] for name in states[0]}
+
 
 def _layout_calls(form, make):
     rows = np.repeat(np.arange(len(make.lengths)), make.lengths)
@@ -178,6 +202,14 @@ def _table_calls(form, make):
     packed = make.integers((form.table_rows, form.width + 8), 64, tf.uint8)
     tables = {"params": [table, variable, packed], "dtypes": [form.real, form.real, tf.float32]}
     yield "GroupedEmbeddingBag", {**group, **tables, "bits": [0, 0, 8], "dims": [0, 0, form.width]}
+    rows = [
+        tf.cast(x, tf.int64) if 0 not in x.shape else empty(x.shape, tf.int64) for x in group["ids"]
+    ]
+    keyed = {"ids": rows, "keys": [rows[0], make.keys(*rows[1].shape), rows[2]]}
+    keyed |= {"is_padded": [True] * 3, "padding_ids": [-1] * 3}
+    keyed |= {"bits": [0, 0, 8], "dims": [0, 0, form.width]}
+    keyed["table_keys"] = [make.keyed_state()["table_keys"]] * 3
+    yield "GroupedKeyedBag", {**group, **tables, **keyed}
     floats = {"params": [table, variable, table], "dtypes": [form.real] * 3, "dtype": form.real}
     floats |= {"bits": [0] * 3, "dims": [0] * 3, "widths": [form.width] * 3}
     if form.real == tf.float32:
@@ -230,7 +262,55 @@ def _update_calls(form, make, rules):
         joint = {key: step[key] for key in ("learning_rate", "steps_before")} | lookups
         joint["params"] = [tf.Variable(step["params"]) for _ in range(2)]
         joint["slots"] = [tf.Variable(make.floats(*slot_shape)) for _ in range(2 * slots)]
-        yield "UpdateTables", {**joint, "settings": state["settings"], "rule": rule}
+        joint |= {"settings": state["settings"], "rule": rule}
+        yield "UpdateTables", joint
+        if rule in ("rowwise", "amsgrad", "sgd"):  # The keys add the same to every rule.
+            yield "UpdateKeyedTables", {**joint, **_keyed_update(form, make, slots)}
+
+
+def _keyed_update(form, make, slots):
+    shape, claims = (form.table_rows, form.width), [make.items, (form.rows,)]
+    averages = [tf.Variable(make.floats(*shape, dtype=form.real)) for _ in range(2 * form.ragged)]
+    return {
+        **make.keyed_states(2),
+        "averages": averages,
+        "slot_starts": make.floats(slots, dtype=tf.float64),
+        "claimed_rows": [make.keys(*x) for x in claims],
+        "claimed_keys": [make.keys(*x) for x in claims],
+        "claimed_tables": [1, 0],
+    }
+
+
+def _key_calls(form, make):
+    yield "FingerprintKeys", {"strings": make.words(*make.items)}
+    states, keys = make.keyed_states(2), [make.keys(*make.items), make.keys(form.rows)]
+    batches = {"keys": keys, "is_padded": [False, True], "padding_keys": [0, 1]}
+    yield "FindKeys", {**batches, **{x: states[x] for x in ("table_keys", "counters")}}
+
+    def floats(rows):
+        return make.floats(rows, form.width, dtype=form.real)
+
+    def packed(rows):
+        return make.integers((rows, form.width), 64, tf.uint8)
+
+    admission = {
+        "params": [tf.Variable(floats(form.table_rows)) for _ in keys],
+        "counts": [tf.Variable(tf.zeros([3, 2], tf.int64))],
+        "keeps_step": [tf.constant(True), tf.constant(False)],
+        "occurrences": [make.keys(*x.shape) for x in keys if form.ragged],
+        "offsets_and_scales": make.floats(2, 2, dtype=tf.float64),
+        "min_counts": [1, 3],
+        "num_shards": [1, 2],
+        "distributions": ["truncated_normal", "uniform"],
+    }
+    yield "AdmitKeys", {**batches, **states, **admission}
+
+    # One form has a quantized table in place of its floats.
+    draw = packed if form.real == tf.half and form.ragged else floats
+    edit = {"params": tf.Variable(draw(form.table_rows)), **make.keyed_state(), "keys": keys[1]}
+    edit["keeps_step"] = tf.constant(form.ragged)
+    yield "AssignKeys", {**edit, "vectors": draw(form.rows)}
+    yield "RemoveKeys", {**edit, "max_age": tf.constant(3, tf.int64)}
 
 
 def _value_calls(form, make):
@@ -304,4 +384,5 @@ def valid_calls(form, rules=("adam", "rowwise")):
         *_update_calls(form, make, rules),
         *_value_calls(form, make),
         *_sequence_calls(form, make),
+        *_key_calls(form, make),
     ]

@@ -152,7 +152,9 @@ def _with_extremes(tensor):
 def _variables_like(variable):
     value = variable.read_value()
     others = [_cast(value, x) for x in (tf.half, tf.float64, tf.int32, tf.uint8, tf.string)]
-    return [tf.Variable(x) for x in (*others, *_reshaped(value))]
+    # Such variables are the state of a keyed table, whose contents can be corrupt too.
+    corrupt = _with_extremes(value) if value.dtype in (tf.int8, tf.int64) else []
+    return [tf.Variable(x) for x in (*others, *_reshaped(value), *corrupt)]
 
 
 @functools.cache

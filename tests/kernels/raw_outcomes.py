@@ -12,7 +12,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tests.kernels.raw_calls import (
-    OPS,
+    WRITERS,
     call,
     contents,
     handle_or_tensor,
@@ -62,8 +62,7 @@ def _describe(value):
 
 def _outcome(op, arguments, run):
     """Leaves the variables as it found them."""
-    is_update = not OPS[op].output_arg
-    variables = [x for x in tensors_in(arguments) if is_update and isinstance(x, tf.Variable)]
+    variables = [x for x in tensors_in(arguments) if op in WRITERS and isinstance(x, tf.Variable)]
     before = [x.read_value() for x in variables]
     try:
         results = [contents(x) for x in (*run(), *variables)]

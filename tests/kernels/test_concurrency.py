@@ -9,10 +9,10 @@ import pytest
 import tensorflow as tf
 
 import tf_ops
-from tests.kernels.raw_calls import OPS, Form, call, contents, valid_calls
+from tests.kernels.raw_calls import OPS, WRITERS, Form, call, contents, valid_calls
 from tests.support.deadline import deadline
 from tests.support.processes import python
-from tf_ops import optimizers
+from tf_ops import layers, optimizers
 
 # Each is large enough for its ops to divide their work among the intra-op threads.
 MANY_VALUES = Form(rows=4000, steps=25, width=8, table_rows=20_000)
@@ -65,7 +65,7 @@ large_calls = functools.cache(valid_calls)
 
 
 @every_mode
-@pytest.mark.parametrize("op", sorted(op for op in OPS if OPS[op].output_arg))
+@pytest.mark.parametrize("op", sorted(OPS.keys() - WRITERS))
 def test_many_threads_get_the_result_of_one(op, mode):
     form = MANY_STATES if OPS[op].input_arg[0].name == "scores" else MANY_VALUES
     job = functools.partial(call, op, next(x for name, x in large_calls(form) if name == op))
@@ -186,6 +186,51 @@ def test_no_update_is_lost_beside_a_stock_scatter(mode, tmp_path):
     step = mode(as_job(shared.step))
     count_torn_reads(readers, [step, step, eagerly(shared.scatter_add)])
     assert np.unique(shared.tables[0]).tolist() == [3 * STEPS]
+
+
+@pytest.mark.parametrize(
+    ("mode", "num_shards"),
+    [(eagerly, 1), (in_a_function, 1), pytest.param(in_a_parallel_map, 2, marks=pytest.mark.ci)],
+)
+def test_a_key_gives_its_own_vector_or_none_while_rows_change_hands(mode, num_shards):
+    keys = tf.range(64, dtype=tf.int64)
+    roomy = layers.KeyedEmbeddingBag(64, 8, seed=1)
+    own = roomy(keys[:, None], training=True).numpy()
+    layer = layers.KeyedEmbeddingBag(16, 8, seed=1, num_shards=num_shards)
+    layer.build()
+    optimizer = optimizers.SGD(0.0)  # So a key keeps its first vector.
+    optimizer.build(layer.trainable_variables)
+
+    @tf.function(autograph=False)
+    def step():
+        with tf.GradientTape() as tape:
+            pooled = layer(tf.random.shuffle(keys)[:12, None], training=True)
+        optimizer.apply(tape.gradient(pooled, layer.trainable_variables))
+        layer.remove(tf.random.shuffle(keys)[:4])
+
+    def read():
+        vectors, found = layer.lookup(keys)
+        return [vectors, found, layer(keys[:, None])]
+
+    step()
+    repeat, ended, seen = mode(read), threading.Event(), set()
+
+    def train():
+        try:
+            for _ in range(300):
+                step()
+        finally:
+            ended.set()
+
+    def check():
+        while not ended.is_set():
+            for vectors, found, pooled in (map(np.asarray, x) for x in repeat(4)):
+                np.testing.assert_array_equal(vectors, own * found[:, None])
+                np.testing.assert_array_equal(pooled, own * pooled.any(1, keepdims=True))
+                seen.add(found.tobytes())
+
+    run_together([train, check, check])
+    assert len(seen) > 2 and layer.stats()["evicted"] > 1000
 
 
 @pytest.mark.ci

@@ -36,7 +36,15 @@ SIZES = [
     if sizes.count(HUGE) <= (0 in sizes)
 ]
 
+# These have so many inputs that their searches would take a minute of `make test`.
+SLOW = {"AdmitKeys", "AssignKeys", "GroupedKeyedBag", "RemoveKeys", "UpdateKeyedTables"}
+# Any tensor of strings is valid for this op.
+REFUSES_NOTHING = {"FingerprintKeys"}
+
 every_op = pytest.mark.parametrize("op", sorted(OPS))
+every_op_in_its_tier = pytest.mark.parametrize(
+    "op", [pytest.param(op, marks=[pytest.mark.ci] * (op in SLOW)) for op in sorted(OPS)]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +91,7 @@ def differs_by_form(name, value, form):
     return all(isinstance(x, tf.Tensor) for x in tf.nest.flatten(value))
 
 
-@every_op
+@every_op_in_its_tier
 def test_each_wrong_argument_gives_a_result_or_a_clear_error(op):
     calls = []
     for form in (*LAYOUTS, NARROW_SPLITS):
@@ -93,7 +101,8 @@ def test_each_wrong_argument_gives_a_result_or_a_clear_error(op):
                 if form == Form() or differs_by_form(name, valid.get(name), form):
                     calls += [{**valid, name: value} for value in values]
     outcomes = check_calls(op, calls, most_graphs=4 * ROUNDS)
-    assert any(isinstance(x.error, tf.errors.InvalidArgumentError) for x in outcomes)
+    refusals = [x for x in outcomes if isinstance(x.error, tf.errors.InvalidArgumentError)]
+    assert bool(refusals) != (op in REFUSES_NOTHING)
 
     succeeded = [x for x, outcome in zip(calls, outcomes, strict=True) if not outcome.error]
     working = {pair for x in succeeded + calls_of(op, *TYPES) for pair in types_in(op, x)}
@@ -101,14 +110,14 @@ def test_each_wrong_argument_gives_a_result_or_a_clear_error(op):
     assert {(x.name, dtype) for x in typed for dtype in allowed_types(x)} <= working
 
 
-@every_op
+@every_op_in_its_tier
 def test_arguments_that_are_wrong_together_give_a_result_or_a_clear_error(op):
     calls = calls_of(op, *SIZES)
     calls += [x for valid in calls_of(op, *LAYOUTS) for x in reshaped_together(valid)]
     assert not all(x.error for x in check_calls(op, calls, most_graphs=2 * ROUNDS))
 
 
-@every_op
+@every_op_in_its_tier
 def test_random_combinations_give_a_result_or_a_clear_error(op):
     rng, calls = random.Random(op + SEED), []
     for forms in [TYPES, SIZES] * 2 * ROUNDS:
@@ -123,7 +132,8 @@ def test_random_combinations_give_a_result_or_a_clear_error(op):
             first, *others = sample(rng, list(wrong), rng.randint(2, 3))
             changes = {name: rng.choice(mild[name] or wrong[name]) for name in others}
             calls.append({**base, **changes, first: rng.choice(wrong[first])})
-    assert any(x.error for x in check_calls(op, calls, most_graphs=2 * ROUNDS))
+    outcomes = check_calls(op, calls, most_graphs=2 * ROUNDS)
+    assert any(x.error for x in outcomes) != (op in REFUSES_NOTHING)
 
 
 def sample(rng, items, most):
@@ -152,6 +162,19 @@ def sample(rng, items, most):
             {"gradient": np.ones((5, 4), "f")},
             "gradient must have shape [2, 4], but has shape [5, 4]",
         ),
+        ("FindKeys", {"padding_keys": [0]}, "padding_keys must be a list of 2, but has 1"),
+        ("AdmitKeys", {"counts": []}, "counts must be a list of 1, but has 0"),
+        (
+            "AdmitKeys",
+            {"min_counts": [1, 5]},
+            "counts must have shape [3, 3], but has shape [3, 2]",
+        ),
+        ("AdmitKeys", {"num_shards": [1, 0]}, "num_shards[1] = 0 is not in [1, 2^31)"),
+        ("AdmitKeys", {"distributions": ["normal", "x"]}, 'there is no distribution "x"'),
+        ("AssignKeys", {"keys": [1]}, "vectors must have shape [1, 4], but has shape [2, 4]"),
+        ("RemoveKeys", {"max_age": [1]}, "max_age must have rank 0, but has shape [1]"),
+        ("GroupedKeyedBag", {"padding_ids": [-1, 0, -1]}, "padding_ids must all be -1"),
+        ("UpdateKeyedTables", {"claimed_tables": [0, 2]}, "claimed_tables[1] = 2 is no table's"),
         ("Cross", {"is_ragged": [True, True]}, "is_ragged describes 2 columns, 2 of them ragged"),
         ("Unique", {"axis": [1]}, "axis = [1] must be one axis in [-1, 1)"),
         (

@@ -14,13 +14,17 @@ void FindKeys(const Index& index, const int64_t* held, const Batch& batch, int64
   });
 }
 
-std::vector<int64_t> StalePositions(const int64_t* held, int64_t capacity, const int64_t* keys,
+std::vector<int64_t> StalePositions(const int64_t* held, int64_t capacity,
+                                    std::optional<int64_t> row_of_zero, const int64_t* keys,
                                     const int64_t* rows, int64_t size, const Workers& workers) {
   std::vector<int64_t> positions;
   if (capacity == 0) return positions;
+  const bool knows_zero = row_of_zero.has_value();
+  const int64_t zero = row_of_zero.value_or(kNoRow);
   const auto is_stale = [=](int64_t i) {
     const bool is_row = static_cast<uint64_t>(rows[i]) < static_cast<uint64_t>(capacity);
-    return is_row & (held[rows[i] & -int64_t{is_row}] != keys[i]);
+    const bool is_vacant = knows_zero & (keys[i] == 0) & (rows[i] != zero);
+    return is_row & (is_vacant | (held[rows[i] & -int64_t{is_row}] != keys[i]));
   };
   std::atomic<bool> has_any = false;
   ParallelFor(workers, size, /*item_ns=*/1, [&](int64_t begin, int64_t end) {

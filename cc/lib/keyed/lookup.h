@@ -26,7 +26,9 @@ void FindKeys(const Index& index, const int64_t* held, const Batch& batch, int64
 
 // The ascending positions i at which rows[i] is a row of the table that no longer has keys[i].
 // Between finding a row and using it, another thread or worker may have given it away.
-std::vector<int64_t> StalePositions(const int64_t* held, int64_t capacity, const int64_t* keys,
+// Without `row_of_zero`, a vacant row passes for that of the key 0.
+std::vector<int64_t> StalePositions(const int64_t* held, int64_t capacity,
+                                    std::optional<int64_t> row_of_zero, const int64_t* keys,
                                     const int64_t* rows, int64_t size, const Workers& workers);
 
 }  // namespace tf_ops::keyed

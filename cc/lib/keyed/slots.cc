@@ -58,7 +58,7 @@ KeptRows::KeptRows(std::vector<RowBytes> arrays, std::vector<int64_t> rows)
   }
 }
 
-void KeptRows::PutBack() const {
+KeptRows::~KeptRows() {
   const char* next = bytes_.data();
   for (const RowBytes array : arrays_) {
     for (const int64_t row : rows_) {

@@ -26,12 +26,14 @@ void ResetNewRows(const int64_t* rows, int64_t count, const std::vector<Slot>& s
 void ResetAverages(RowBytes table, RowBytes averages, int64_t capacity,
                    const std::vector<Slot>& slots, int8_t* is_new, const Workers& workers);
 
-// A copy of some rows of several arrays. A late gradient is rare, so it is applied with the rest
-// and then undone, all under one lock, and the update's loop need not know of it.
+// Puts some rows of several arrays back as they were when it is destroyed, also after an exception.
+// A late gradient is rare, so it is applied with the rest and then undone, all under one lock, and
+// the update's loop need not know of it.
 class KeptRows {
  public:
   KeptRows(std::vector<RowBytes> arrays, std::vector<int64_t> rows);
-  void PutBack() const;
+  KeptRows(const KeptRows&) = delete;
+  ~KeptRows();
 
  private:
   std::vector<RowBytes> arrays_;

@@ -1,6 +1,4 @@
 // The parts that an editor or an optimizer calls, each alone.
-#include <numeric>
-
 #include "cc/lib/keyed/slots.h"
 #include "tests/cc/fuzz/keyed/reference.h"
 
@@ -123,14 +121,18 @@ void CheckLateRows(Choices& choices, const Workers& workers) {
   const int64_t capacity = choices.Size(12, 60), size = choices.Size(20, 200);
   const Numbers held = Drawn(capacity, [&] { return choices.Between(-1, 2); });
   const int64_t one_in = choices.Pick({2, 30});
+  std::optional<int64_t> zero;
+  if (choices.Coin()) zero = choices.Between(kNoRow, capacity - 1);
   Numbers keys(size), rows(size), expected, late;
   for (int64_t i = 0; i < size; ++i) {
     rows[i] = choices.OneIn(8) ? choices.Extreme() : choices.Between(kNoRow, capacity);
     const bool is_row = rows[i] >= 0 && rows[i] < capacity;
     keys[i] = is_row && !choices.OneIn(one_in) ? held[rows[i]] : choices.Extreme();
-    if (is_row && held[rows[i]] != keys[i]) expected.push_back(i), late.push_back(rows[i]);
+    const bool is_vacant = keys[i] == 0 && zero && *zero != rows[i];
+    if (is_row && (held[rows[i]] != keys[i] || is_vacant))
+      expected.push_back(i), late.push_back(rows[i]);
   }
-  EXPECT(StalePositions(held.data(), capacity, keys.data(), rows.data(), size, workers) ==
+  EXPECT(StalePositions(held.data(), capacity, zero, keys.data(), rows.data(), size, workers) ==
          expected);
 
   std::vector<Text> arrays(choices.Between(1, 3));
@@ -141,9 +143,13 @@ void CheckLateRows(Choices& choices, const Workers& workers) {
     views.push_back({array.data(), row_bytes});
   }
   const std::vector<Text> before = arrays;
-  const KeptRows kept(views, late);
-  for (Text& array : arrays) std::fill(array.begin(), array.end(), 0);
-  kept.PutBack();
+  struct FailedUpdate {};
+  try {
+    const KeptRows kept(views, late);
+    for (Text& array : arrays) std::fill(array.begin(), array.end(), 0);
+    if (choices.Coin()) throw FailedUpdate();
+  } catch (const FailedUpdate&) {
+  }
   for (size_t a = 0; a < arrays.size(); ++a) {
     for (size_t at = 0; at < arrays[a].size(); ++at) {
       const bool is_late = std::count(late.begin(), late.end(), at / views[a].row_bytes) > 0;
