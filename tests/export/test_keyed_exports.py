@@ -211,6 +211,33 @@ def test_endpoints_bring_the_state_that_they_use(num_shards, tmp_path):
         tf_ops.export(model, tmp_path, portable=True, endpoints={"replace": replace})
 
 
+@pytest.mark.ci
+def test_an_endpoint_may_admit_keys_only_if_its_steps_end(tmp_path):
+    layer, optimizer = KeyedEmbeddingBag(2, 4), tf_ops.optimizers.SGD()
+    model = model_of(layer)
+
+    @tf.function(input_signature=[SPEC], autograph=False)
+    def admit(keys):
+        return layer(keys, training=True)
+
+    @tf.function(input_signature=[SPEC], autograph=False)
+    def train(keys):
+        with tf.GradientTape() as tape:
+            pooled = admit(keys)
+        optimizer.apply(tape.gradient(pooled, layer.trainable_weights), layer.trainable_weights)
+        return pooled
+
+    def check_evicts(endpoint):
+        loaded = exported(model, tmp_path, endpoints={"step": endpoint})
+        assert all(np.any(loaded.step(KEYS[:1, i : i + 1])) for i in range(4))
+
+    check_evicts(admit)
+    optimizer.build(layer.trainable_weights)
+    with raises(ValueError, "the endpoint 'step' admits keys into a table whose steps"):
+        check_evicts(admit)
+    check_evicts(train)
+
+
 WITHOUT_THE_PACKAGE = """
 import sys, tensorflow as tf
 model = tf.saved_model.load(sys.argv[1])

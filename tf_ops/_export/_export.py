@@ -54,7 +54,8 @@ def export(
         ValueError: If the model is not built, has neither a `keras.Input` nor an `input_signature`,
             or would give two inputs or outputs one name; if `portable` is set and the model calls
             a concrete function or SavedModel that holds the kernels; if `examples` does not fit the
-            inputs; if an endpoint has no input signature or a name that is taken; or if `format` is
+            inputs; if an endpoint has no input signature or a name that is taken, changes a keyed
+            table in a portable export, or trains one without its optimizer; or if `format` is
             unknown, or cannot express the model, `examples` or `endpoints`.
         OSError: If `path` cannot be written. TensorFlow's own writes raise `tf.errors.OpError`.
     """

@@ -4,7 +4,7 @@ Keras' `ExportArchive` would also trace the model on dense input, while it looks
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import keras
@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tf_ops._embedding._keyed import _sorted_keys
 from tf_ops._embedding._keyed._owners import state_among
+from tf_ops._embedding._tables import table_of
 from tf_ops._export import _examples
 from tf_ops._export._signature import with_named_tensors
 from tf_ops._runtime import _internals
@@ -53,8 +54,10 @@ def writer(
             label = f"endpoints[{name!r}]" if name in endpoints else f"model {model.name!r}"
             _check_portable(label, trace.graph)
 
-    # Much of a keyed table's state serves only training.
     used = {id(x): x for trace in traces.values() for x in trace.variables}
+    _check_steps_end(traces, used.values())
+
+    # Much of a keyed table's state serves only training.
     unused = {id(_internals.stored_value(x)) for x in state_among(model.variables)} - used.keys()
     root = _internals.AutoTrackable()
     for name in _LISTS:
@@ -111,10 +114,28 @@ def _signature(endpoint: Any) -> Any:
     return with_named_tensors(call, keras.tree.flatten(specs), names)
 
 
-def _check_portable(label: str, graph: tf.Graph) -> None:
+def _kernels_in(graph: tf.Graph) -> list[str]:
     written = graph.as_graph_def()
     nodes = [*written.node, *(node for f in written.library.function for node in f.node_def)]
-    kernels = sorted({node.op for node in nodes if node.op.startswith("TfOps")})
+    return sorted({node.op for node in nodes if node.op.startswith("TfOps")})
+
+
+def _check_steps_end(traces: Mapping[str, Any], used: Iterable[tf.Variable]) -> None:
+    """A keyed table whose step waits for an optimizer that is not exported would never evict."""
+    if not any(steps.flags[0].numpy() for x in used if (steps := table_of(x).steps)):
+        return
+    kernels = {name: _kernels_in(trace.graph) for name, trace in traces.items()}
+    admitting = [name for name, own in kernels.items() if "TfOpsAdmitKeys" in own]
+    if admitting and not any("TfOpsUpdateKeyedTables" in own for own in kernels.values()):
+        raise ValueError(
+            f"the endpoint {admitting[0]!r} admits keys into a table whose steps an optimizer "
+            "ends, but no endpoint applies one, so the table would never evict. Call the layer "
+            "with training=False, or export a model that was loaded with compile=False."
+        )
+
+
+def _check_portable(label: str, graph: tf.Graph) -> None:
+    kernels = _kernels_in(graph)
     if {"TfOpsAssignKeys", "TfOpsRemoveKeys"}.intersection(kernels):
         raise ValueError(
             f"{label} cannot be made portable: it assigns, removes or expires the keys of a keyed "
