@@ -47,7 +47,7 @@ def main() -> None:
     options = parser.parse_args()
 
     programs = family_programs(options.folder, "libfuzzer", ["-fsanitize=fuzzer"])
-    build(options.folder, list(programs.values()))
+    build(options.folder, [programs[family] for family in options.families])
     WORK.mkdir(parents=True, exist_ok=True)
     passed = in_parallel(lambda x: fuzz(x, programs[x].path, options.runs), options.families)
     if not all(passed):

@@ -111,7 +111,8 @@ Status Variables::Lock() {
     const auto is_repeated = [&](const Entry& entry) { return entry.variable == *repeat; };
     const auto first = std::find_if(entries_.begin(), entries_.end(), is_repeated);
     const auto second = std::find_if(first + 1, entries_.end(), is_repeated);
-    return InvalidArgument(first->name, " and ", second->name, " must be different variables");
+    return InvalidArgument("one variable is given twice, as ", first->name,
+                           first->name == second->name ? "" : Concat(" and as ", second->name));
   }
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   locked_ = std::move(distinct);

@@ -23,6 +23,9 @@ DENSE = Form(ragged=False, integer=tf.int32)
 # The CRF divides this much among the threads.
 PARALLEL = Form(rows=32, steps=8, width=32)
 
+# Messages that differ only in their shapes, types and numbers come from one check.
+PARTICULARS = re.compile(r"\[.*?\]|\b(half|b?float|double|u?int|string)\d*\b|-?\d[\d.e+]*")
+
 # Nothing is folded into a constant, and the kernel runs on the calling thread.
 CONFIG = ConfigProto(inter_op_parallelism_threads=-1)
 CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -41,7 +44,7 @@ def failing_calls():
             try:
                 call(op, arguments)
             except CLEAR_ERRORS as error:
-                message = re.sub(r"\[.*?\]|-?\d[\d.e+]*", "#", DECORATION.sub("", error.message))
+                message = PARTICULARS.sub("#", DECORATION.sub("", error.message))
                 found.setdefault(f"{op}: {message.strip()}", (op, arguments))
     return found
 

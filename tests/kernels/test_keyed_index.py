@@ -179,7 +179,7 @@ def test_corrupt_state_is_refused_until_it_is_mended(name, place, value, message
 def test_a_variable_that_is_given_twice_is_named():
     table = Table(1)
     table.state["last_used"] = table.state["table_keys"]
-    with refuses("table_keys and last_used must be different variables"):
+    with refuses("one variable is given twice, as table_keys and as last_used"):
         table.admit(2)
 
 

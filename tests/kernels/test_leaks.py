@@ -14,6 +14,7 @@ LATE_ERRORS = [
     "Unique: counts add up to",
     "TokenizeFromLogits: strings# has # characters",
     "CrfScoreGrad: tags# = # is not in",
+    "AdmitKeys: the state of a keyed table is corrupt",
 ]
 
 

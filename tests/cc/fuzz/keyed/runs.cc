@@ -215,20 +215,16 @@ class Run {
     EXPECT(!expected_ || refused == expected_->Assign(batch, vectors));
   }
 
-  // After a failed allocation the state must load, and no new key may have its row's old vector.
-  void ExpectWhole(Arrays before) {
+  // After a failed allocation the state must load, and each new key must have got its vector.
+  void ExpectWhole(const Arrays& before) {
     EXPECT(arrays_.HasValidKeys() && arrays_.HasValidSteps());
-    const RowBytes old = before.table(), now = arrays_.table();
+    const RowBytes table = arrays_.table();
     for (int64_t row = 0; row < capacity_; ++row) {
-      if (!arrays_.IsHeld(row) || (before.IsHeld(row) && before.keys[row] == arrays_.keys[row])) {
-        continue;
-      }
+      const bool is_kept = before.IsHeld(row) && before.keys[row] == arrays_.keys[row];
+      if (is_kept || !arrays_.IsHeld(row)) continue;
       EXPECT(arrays_.is_new[row] == 1);
-      // Vectors of fewer bytes are too often equal by chance.
-      const bool can_tell = old.row_bytes >= 8 && first_.distribution != Distribution::kConstant;
-      const bool is_first_use = std::count(old.row(row), old.row(row + 1), 0x55) == old.row_bytes;
-      EXPECT(!can_tell || !is_first_use ||
-             !std::equal(old.row(row), old.row(row + 1), now.row(row)));
+      // Floats starts with these bytes, and a short vector may have them by chance.
+      EXPECT(table.row_bytes < 8 || std::count(table.row(row), table.row(row) + 8, 0x55) < 8);
     }
   }
 
