@@ -78,10 +78,11 @@ def unique_integers(keys: np.ndarray, distinct: int) -> Contender:
 def unique_strings(count: int, distinct: int, size: int) -> Contender:
     """The same for short strings."""
     numbers, made = _memory(4 * count), strings(distinct, size)
+    first = next(iter(made.batches))
 
     def run(texts: np.ndarray) -> None:
         _probe("number_strings")(texts, count, numbers)
-        made.run(*made.batches[0])
+        made.run(*first)
 
     batches = [(_memory(count * _STRING_BYTES),) for _ in range(_BATCHES)]
     return Contender(LIMIT, "hashing", run, batches)

@@ -10,6 +10,9 @@ import tf_ops
 from benchmarks.timing import Contender, compare
 from benchmarks.workloads import SUITES
 
+# Stock ops can look keys up, but cannot admit them.
+NAMES = [x for x in SUITES["main"] if not x.startswith("keyed-train")]
+
 
 def contenders(name: str) -> Iterator[Contender]:
     """Builds the workload twice, because a training step changes its tables."""
@@ -20,9 +23,9 @@ def contenders(name: str) -> Iterator[Contender]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.portable", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join(SUITES['main'])}")
+    parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join(NAMES)}")
     print("| Workload | Kernels, ms | Portable, ms | Times slower |\n|---|---|---|---|")
-    for name in parser.parse_args().workloads or SUITES["main"]:
+    for name in parser.parse_args().workloads or NAMES:
         kernels, stock = compare(list(contenders(name)), rounds=3, seconds=0.05)
         ratio = np.median(stock.rounds / kernels.rounds)
         print(f"| {name} | {kernels.ms:.2f} | {stock.ms:.1f} | {ratio:.1f} |", flush=True)

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import Record
+from benchmarks.workloads.common import KNOWN_ROWS
 
 CHARTED = ("models", "main")
-_TENSORFLOWS = ("TensorFlow", "TF Text", "Keras")
+_TENSORFLOWS, _OTHERS, _OURS = "TensorFlow, TF Text or Keras", "Other libraries", "Our own bag"
+_KINDS = dict.fromkeys(["TensorFlow", "TF Text", "Keras"], _TENSORFLOWS) | {KNOWN_ROWS: _OURS}
+_COLORS = {_TENSORFLOWS: "#d9730d", _OTHERS: "#3b6ea5", _OURS: "0.6"}
 
 
 def _number(x: float) -> str:
@@ -71,15 +74,11 @@ def draw_chart(records: list[Record], path: Path) -> None:
     records = models + kernels
     figure = Figure((8, 1 + 0.36 * len(records)), layout="constrained")
     axes = figure.subplots(subplot_kw={"xscale": "log"})
-    kinds = {
-        "TensorFlow, TF Text or Keras": (True, "#d9730d"),
-        "Other libraries": (False, "#3b6ea5"),
-    }
-    for label, (inside, color) in kinds.items():
+    for label, color in _COLORS.items():
         places, peers = [], []
         for row, record in enumerate(records):
             for i, peer in enumerate(record["peers"]):
-                if (peer["library"] in _TENSORFLOWS) == inside:
+                if _KINDS.get(peer["library"], _OTHERS) == label:
                     places.append(row + 0.42 * (i - (len(record["peers"]) - 1) / 2))
                     peers.append(peer)
         lengths = [peer["ratio"] - 1 for peer in peers]
@@ -97,5 +96,5 @@ def draw_chart(records: list[Record], path: Path) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(x=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path, dpi=110)

@@ -42,7 +42,7 @@ def milliseconds(rows: int, setup: dict[str, Any]) -> float:
     batches = tuple(map(tf.RaggedTensor.from_tensor, drawn))
     contender = Contender(OURS, "", four_steps, [batches])
     with mock.patch.object(_internals, "is_host", lambda device: not setup.get("off_host")):
-        contender.run(*contender.batches[0])  # This traces the step.
+        four_steps(*batches)  # This traces the step.
     return time_block(contender, 2) / 4
 
 

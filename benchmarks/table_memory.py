@@ -115,7 +115,7 @@ ACTIONS: dict[Step, list[Step]] = {
 }
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
     gc.collect()
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
@@ -123,13 +123,13 @@ def _status_bytes(field: str) -> int:
 def measure(action: Step, args: argparse.Namespace, folder: Path) -> None:
     for rows in (_SMALL, args.rows):
         (files := folder / str(rows)).mkdir(exist_ok=True)
-        job, empty = Job(rows, args.shards, args.optimizer, files), _status_bytes("VmRSS")
+        job, empty = Job(rows, args.shards, args.optimizer, files), status_bytes("VmRSS")
         for step in ACTIONS[action]:
             step(job)
-        before = _status_bytes("VmRSS")
+        before = status_bytes("VmRSS")
         Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
         action(job)
-        sizes = before, _status_bytes("VmHWM"), _status_bytes("VmRSS")
+        sizes = before, status_bytes("VmHWM"), status_bytes("VmRSS")
     tables = [(size - empty) / (4 * WIDTH * rows) for size in sizes]
     print(f"{action.__name__:24}", *(f"{x:6.2f}" for x in tables), flush=True)
 

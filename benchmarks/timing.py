@@ -3,7 +3,7 @@
 import collections
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,7 @@ class Contender:
     library: str
     way: str
     run: Callable[..., Any]
-    batches: Sequence[tuple[Any, ...]]
+    batches: Iterable[tuple[Any, ...]]  # Each pass is one rotation. Making a batch is not timed.
     # This converts a result to the form that tf_ops gives. It is not timed.
     comparable: Callable[[Any], list[np.ndarray]] = arrays
     tolerance: float = 1e-4
@@ -40,7 +40,7 @@ def check_agreement(ours: Contender, peers: Sequence[Contender]) -> None:
     expected = ours.results()
     for peer in peers:
         if peer.library == LIMIT:
-            peer.run(*peer.batches[0])
+            peer.run(*next(iter(peer.batches)))
             continue
         message, tolerance = f"{peer.library} ({peer.way}) disagrees", ours.tolerance
         pairs = list(zip(peer.results(), expected, strict=True))[: peer.batches_that_agree]

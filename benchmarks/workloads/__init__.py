@@ -4,6 +4,7 @@ from benchmarks.workloads import (
     bags,
     clicks,
     crosses,
+    keyed,
     models,
     sequences,
     tagger,
@@ -11,7 +12,7 @@ from benchmarks.workloads import (
     unique,
 )
 
-_FAMILIES = (bags, unique, crosses, tokenizing, sequences)
+_FAMILIES = (bags, keyed, unique, crosses, tokenizing, sequences)
 
 SUITES = {
     "main": {name: work for family in _FAMILIES for name, work in family.WORKLOADS.items()},

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -91,6 +91,22 @@ def fbgemm_tables(tables: list[tf.Tensor], **options: Any) -> Any:
     return module
 
 
+def training_step(
+    layer: keras.Layer, optimizer: keras.Optimizer, target: tf.Tensor, pool: Any = tf.identity
+) -> Callable[[tf.Tensor], tf.Tensor]:
+    """Forward, squared loss, backward and update. A step gives its pooled rows, for the check."""
+    optimizer.build(layer.trainable_variables)
+
+    def step(x: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            pooled = pool(layer(x, training=True))
+            loss = tf.reduce_sum(tf.square(pooled - target))
+        optimizer.apply(tape.gradient(loss, layer.trainable_variables))
+        return pooled
+
+    return step
+
+
 def train(
     rng: np.random.Generator,
     outside: bool,
@@ -98,7 +114,7 @@ def train(
     keys: int = 1_000_000,
     scale: int = 1,
 ) -> Iterator[Contender]:
-    """Forward, squared loss, backward and Adagrad. A step gives its pooled rows, for the check."""
+    """A training step with Adagrad."""
     dim, shape, rate = 64, (scale * 4096, 32), 0.01
     ids = skewed(rng, keys, shape) * (rows // keys)
     start, target = random_table(rows, dim), random_table(shape[0], dim)
@@ -107,16 +123,7 @@ def train(
     def trainer(layer: keras.Layer, optimizer: keras.Optimizer, pool: Any = tf.identity) -> Any:
         layer.build(shape)
         layer.embeddings.assign(start + 0)
-        optimizer.build(layer.trainable_variables)
-
-        def step(x: tf.Tensor) -> tf.Tensor:
-            with tf.GradientTape() as tape:
-                pooled = pool(layer(x))
-                loss = tf.reduce_sum(tf.square(pooled - target))
-            optimizer.apply(tape.gradient(loss, layer.trainable_variables))
-            return pooled
-
-        return step
+        return training_step(layer, optimizer, target, pool)
 
     step = trainer(tf_ops.layers.EmbeddingBag(rows, dim), tf_ops.optimizers.Adagrad(rate))
     yield graph(OURS, "EmbeddingBag, Adagrad", step, batches)

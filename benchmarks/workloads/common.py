@@ -9,6 +9,8 @@ import tensorflow as tf
 from benchmarks.timing import Contender
 
 STOCK = "TensorFlow"
+# Keyed tables are measured against our own code on an easier job. These stand for it as libraries.
+KNOWN_ROWS, RANDOM_KEYS = "known rows", "random keys"
 BATCHES = 4
 
 # A workload takes a random generator, and whether libraries other than TensorFlow compete. It
