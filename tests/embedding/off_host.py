@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_ops
 from tests.support.devices import STAND_IN, nodes_of
 from tests.support.helpers import assert_close, ragged, refuses, rows_in, with_gradients
-from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag
+from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag, KeyedEmbeddingBag
 
 TABLE = np.random.default_rng(0).random((11, 6), np.float32)
 IDS = ragged([[1, 4, 1], [], [0, 9]])
@@ -76,6 +76,18 @@ def xla_stays_off_for_a_table_that_it_could_not_reach():
     model.compile("sgd", "mse")
     assert not model.jit_compile
     assert np.isfinite(model.train_on_batch(np.array([[1]]), np.ones(1)))
+
+
+def a_keyed_table_stays_on_the_host():
+    keys = keras.Input((2,), dtype="int64")
+    with tf.device(STAND_IN):
+        bag = KeyedEmbeddingBag(3, 6, min_count=2, num_shards=2)
+        model = keras.Model(keys, keras.layers.Dense(1)(bag(keys)))
+    model.compile(tf_ops.optimizers.Adagrad(0.1), "mse")
+    model.fit(np.array([[1, 1], [2, 9]]), np.ones(2), verbose=0)
+    assert bag.items()[0].numpy().tolist() == [1]
+    is_off_host = ["XLA" in x.value.device for x in model.weights + model.optimizer.variables[2:]]
+    assert is_off_host == [False] * 12 + [True] * 2 + [False] * 2 + [True] * 2
 
 
 def a_quantized_table_is_pooled_there():

@@ -17,6 +17,7 @@ from tf_ops._runtime import _internals
         "lookups_give_the_results_and_rows_of_the_kernels",
         "a_model_with_tables_on_two_devices_trains_and_exports",
         "xla_stays_off_for_a_table_that_it_could_not_reach",
+        "a_keyed_table_stays_on_the_host",
         "a_quantized_table_is_pooled_there",
     ],
 )

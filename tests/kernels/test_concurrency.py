@@ -194,9 +194,10 @@ def test_no_update_is_lost_beside_a_stock_scatter(mode, tmp_path):
 )
 def test_a_key_gives_its_own_vector_or_none_while_rows_change_hands(mode, num_shards):
     keys = tf.range(64, dtype=tf.int64)
-    roomy = layers.KeyedEmbeddingBag(64, 8, seed=1)
-    own = roomy(keys[:, None], training=True).numpy()
-    layer = layers.KeyedEmbeddingBag(16, 8, seed=1, num_shards=num_shards)
+    # A long search lets the trainer queue for the lock, and so edit before the rows are pooled.
+    asked = tf.tile(keys, [300])
+    own = layers.KeyedEmbeddingBag(64, 2, seed=1)(asked[:, None], training=True).numpy()
+    layer = layers.KeyedEmbeddingBag(16, 2, seed=1, num_shards=num_shards)
     layer.build()
     optimizer = optimizers.SGD(0.0)  # So a key keeps its first vector.
     optimizer.build(layer.trainable_variables)
@@ -209,15 +210,15 @@ def test_a_key_gives_its_own_vector_or_none_while_rows_change_hands(mode, num_sh
         layer.remove(tf.random.shuffle(keys)[:4])
 
     def read():
-        vectors, found = layer.lookup(keys)
-        return [vectors, found, layer(keys[:, None])]
+        vectors, found = layer.lookup(asked)
+        return [vectors, found, layer(asked[:, None])]
 
     step()
     repeat, ended, seen = mode(read), threading.Event(), set()
 
     def train():
         try:
-            for _ in range(300):
+            for _ in range(1000):
                 step()
         finally:
             ended.set()

@@ -60,6 +60,11 @@ STEPS = {
         *["MultiOptimizer._lookup_dependency", "MultiOptimizer._trackable_children"]
         * hasattr(keras.optimizers, "MultiOptimizer"),
     ],
+    "tf_ops.layers.KeyedEmbeddingBag(4, 2).build()": [
+        "CheckpointPosition._restore_descendants",
+        "Optimizer.apply",
+        "tensorflow.python.eager.backprop_util.AggregateIndexedSlicesGradients",
+    ],
     "tf_ops.layers.GroupedEmbeddingBag({}, {})": ["Model.quantize"],
     "tf_ops.layers.EmbeddingBag(4, 2, dtype='int8_from_float32').build()": [
         "Model.quantization_summary"

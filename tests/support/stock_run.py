@@ -38,6 +38,11 @@ LEFT_OUT = {
         "test_every_function_reloads_in_a_new_process",
         "test_fit_needs_the_table_its_slots_and_little_more",
     ],
+    "only the kernels change a keyed table; the tests of exports cover its stock lookups": [
+        "keyed",
+        "test_keyed_growth.py",
+        "test_keyed_index.py",
+    ],
     "a table's gradient is that of tf.gather, with a row for each use": [
         "test_a_float16_gradient_does_not_stall",
         "test_no_ids_give_no_rows",

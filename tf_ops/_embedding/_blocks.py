@@ -48,6 +48,12 @@ def joined(blocks: Iterable[Any], shape: Sequence[int], dtype: Any) -> tf.Tensor
         return whole
 
 
+def beside(variable: Any) -> Any:
+    """A context whose variables go to the device or the server of `variable`."""
+    stored = _internals.stored_value(variable)
+    return tf.distribute.get_strategy().extended.colocate_vars_with(stored)
+
+
 def has_replicas() -> bool:
     """Whether this is one of several replicas, within `strategy.run`."""
     replica = tf.distribute.get_replica_context()

@@ -50,7 +50,7 @@ def _terms(values: tf.Tensor, indices: tf.Tensor, shape: tf.TensorShape) -> list
     if note := getattr(values, _ATTRIBUTE, None):
         return note.terms if note.indices is indices and note.shape == shape else None
     # A tape adds up the gradients from several ops by concatenating them.
-    all_values, all_indices = concatenated(values), concatenated(indices)
+    all_values, all_indices = _concatenated(values), _concatenated(indices)
     if not all_values or len(all_values) != len(all_indices):
         return None
     terms = []
@@ -61,7 +61,7 @@ def _terms(values: tf.Tensor, indices: tf.Tensor, shape: tf.TensorShape) -> list
     return terms
 
 
-def concatenated(x: tf.Tensor) -> list[tf.Tensor]:
+def _concatenated(x: tf.Tensor) -> list[tf.Tensor]:
     """The tensors whose rows make up `x`, or none."""
     if not tf.is_symbolic_tensor(x) or x.op.type != "ConcatV2":
         return []

@@ -86,6 +86,8 @@ AutoTrackable: Any = _find("tensorflow:__internal__.tracking.AutoTrackable")
 register_type_spec = _find(
     "tensorflow.python.framework.type_spec_registry:register", lambda name: lambda spec: spec
 )
+# Nothing public has a say in how the sparse gradients of one variable are added up.
+gradient_sums_module: Any = _find("tensorflow.python.eager.backprop_util")
 
 
 def needs_gradient(op: tf.Operation, index: int) -> bool:

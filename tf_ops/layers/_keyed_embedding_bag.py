@@ -8,13 +8,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._embedding import _shard_lists, _tables
+from tf_ops._embedding import _blocks, _shard_lists, _tables
 from tf_ops._embedding._embedding_ops import KeyUse
 from tf_ops._embedding._keyed import _editing, _state
 from tf_ops._embedding._keyed._checkpoints import KeyedRows
 from tf_ops._embedding._keyed._first_rows import first_rows_of
 from tf_ops._embedding._keyed._keys import as_keys, checked_padding, padding_bits
 from tf_ops._embedding._keyed._lookup import Rules, Shard
+from tf_ops._embedding._keyed._owners import state_among
 from tf_ops._embedding._keyed._steps import Steps
 from tf_ops._embedding._keyed._table import KeyedTable, ShardedKeyedTable, fetch
 from tf_ops._embedding._requests import COMBINERS, Request, pool
@@ -108,38 +109,64 @@ class KeyedEmbeddingBag(BagLayer):
         self._padding = padding_bits(self.padding_key)
         first_rows_of(self.embeddings_initializer)
         blocks, bits = _state.counts_shape(capacity, self.min_count)
-        least = -(-capacity // _state.MOST_ROWS)
-        _arguments.integer("num_shards", num_shards, least, blocks if bits else capacity)
+        _arguments.integer("num_shards", num_shards, 1, blocks if bits else capacity)
+        if (least := -(-capacity // _state.MOST_ROWS)) > self.num_shards:
+            raise ValueError(f"capacity = {capacity} needs num_shards = {least} or more")
 
     def _new_shards(self, bits: int) -> list[keras.Variable]:
-        """The state comes before the rows, where it also is once quantizing has replaced those."""
         seed = random.getrandbits(63) if self.seed is None else self.seed
-        states = [
-            _state.new_state(
-                self.add_weight, self.capacity, self.min_count, seed, i, self.num_shards
-            )
-            for i in range(self.num_shards)
-        ]
+        sizes, count = (self.capacity, self.min_count), self.num_shards
+        states = [_state.new_state(self.add_weight, *sizes, seed, i, count) for i in range(count)]
+        self._take_state(states)
         variables = []
         for index, state in enumerate(states):
-            with _state.beside(state.keys):
+            with _blocks.beside(state.keys):
                 variables.append(self.add_weight(**self._weight(index, bits, "zeros")))
+        return variables
+
+    def _replaced_shards(self, packed: list[tf.Tensor], bits: int) -> list[keras.Variable]:
+        """A function that was traced earlier keeps the old rows, so it must keep their keys too."""
+
+        def copied(old: keras.Variable) -> keras.Variable:
+            layout = {"name": old.name, "shape": old.shape, "dtype": old.dtype}
+            return self._replaced(
+                old, _blocks.copies_of(old)[0].read_value(), trainable=False, **layout
+            )
+
+        olds = (shard.state for shard in self._table.shards)
+        self._take_state([x._make(v if v is None else copied(v) for v in x) for x in olds])
+        return super()._replaced_shards(packed, bits)
+
+    def _take_state(self, states: list[_state.State]) -> None:
         first_rows, steps = first_rows_of(self.embeddings_initializer), Steps(self.name, states)
         rules = Rules(self.name, self.min_count, self.num_shards, first_rows, steps)
         # A function hides the state from Keras, which would give it further checkpoint entries.
         self._with_rows = lambda i, rows: Shard(rows, states[i], rules, i)
-        return variables
 
     def _hold(self, parts: list[WholeTable]) -> None:
         _shard_lists.patch_wrappers_lists()
         kind = KeyedTable if self.num_shards == 1 else ShardedKeyedTable
         self._table = kind([self._with_rows(i, rows) for i, rows in enumerate(parts)])
         _tables.register(self._table, also_stored_values=True)
-        self._embeddings = KeyedRows(self._bounds, self._table, getattr(self, "_embeddings", None))
+        self._embeddings = KeyedRows(self._bounds, self._table)
+
+    def _rows_and_state(self) -> list[keras.Variable]:
+        return [*self._table.variables, *state_among(self._table.variables)]
 
     def _saved_variables(self) -> list[Any]:
-        state = [x for shard in self._table.shards for x in shard.state if x is not None]
-        return [*self._table.variables, *state, *self._table.steps.flags]
+        return [*self._rows_and_state(), *self._table.steps.flags]
+
+    def _entries(self) -> dict[str, keras.Variable]:
+        """Quantizing changes Keras' order of the weights, and this one stays."""
+        own = {id(x): x for x in self._rows_and_state()} if self.built else {}
+        variables = own | {id(x): x for x in super()._entries().values()}
+        return {str(i): x for i, x in enumerate(variables.values())}
+
+    def _load_in_place_of_floats(self, stored: Any, mode: str) -> None:
+        before = state_among(self._table.variables)
+        super()._load_in_place_of_floats(stored, mode)
+        for old, new in zip(before, state_among(self._table.variables), strict=True):
+            old.assign(_internals.stored_value(new))
 
     def _built_table(self) -> KeyedTable:
         if not self.built:

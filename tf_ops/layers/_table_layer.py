@@ -261,7 +261,7 @@ class TableLayer(OpLayer):
         policy = keras.dtype_policies.get(f"{mode}_from_{source}")
 
         def change() -> None:
-            self._keep([self._replaced(i, bits, rows) for i, rows in enumerate(packed)], bits)
+            self._keep(self._replaced_shards(packed, bits), bits)
             self.dtype_policy = policy
 
         return change
@@ -275,10 +275,15 @@ class TableLayer(OpLayer):
                 where += f", counting from row {first_row}, the first of {part}"
             raise tf.errors.InvalidArgumentError(None, None, f"{where}: {error.message}") from None
 
-    def _replaced(self, index: int, bits: int, packed: tf.Tensor) -> keras.Variable:
-        old = self._table.variables[index]
-        weight = self._weight(index, bits, lambda shape, dtype: packed)
-        with tf.distribute.get_strategy().extended.colocate_vars_with(_internals.stored_value(old)):
+    def _replaced_shards(self, packed: list[tf.Tensor], bits: int) -> list[keras.Variable]:
+        return [
+            self._replaced(old, rows, **self._weight(index, bits, None))
+            for index, (old, rows) in enumerate(zip(self._table.variables, packed, strict=True))
+        ]
+
+    def _replaced(self, old: keras.Variable, value: tf.Tensor, **weight: Any) -> keras.Variable:
+        weight["initializer"] = lambda shape, dtype: value
+        with _blocks.beside(old):
             return _internals.replace_weight(self, old, **weight)
 
     def _entries(self) -> dict[str, keras.Variable]:

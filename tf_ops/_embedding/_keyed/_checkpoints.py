@@ -58,10 +58,9 @@ class KeyedRows(Shards):
 
     vacant = 0.0
 
-    def __init__(self, bounds: Sequence[int], table: Any, before: Any = None) -> None:
-        """`before` held the rows that these replace. An optimizer may still list those."""
+    def __init__(self, bounds: Sequence[int], table: Any) -> None:
         super().__init__(bounds, table)
-        self._keys: _Keys = before._keys if before else _Keys(table)
+        self._keys = _Keys(table)
         _internals.after_each_restore(_move_restored)
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:

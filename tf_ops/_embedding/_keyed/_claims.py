@@ -3,11 +3,13 @@
 The note is on the gradient's indices, which scaling and clipping leave as they are.
 """
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_ops._embedding._terms import concatenated
+from tf_ops._runtime import _internals
 
 _ATTRIBUTE = "_tf_ops_claims"
 
@@ -25,6 +27,18 @@ def note_claims(indices: tf.Tensor, claims: list[Claim]) -> None:
 
 
 def claims_of(indices: tf.Tensor) -> list[Claim]:
-    """The claims of a gradient, or of those that a tape has concatenated into it."""
-    own = getattr(indices, _ATTRIBUTE, None)
-    return own or [claim for part in concatenated(indices) for claim in claims_of(part)]
+    return getattr(indices, _ATTRIBUTE, [])
+
+
+@functools.cache
+def keep_claims_in_sums() -> None:
+    """A tape joins the gradients of several calls into new tensors, which need the note too."""
+
+    def AggregateIndexedSlicesGradients(stock: Callable[..., Any], grads: Any) -> Any:
+        total = stock(grads)
+        if isinstance(total, tf.IndexedSlices):
+            parts = (x.indices for x in grads if isinstance(x, tf.IndexedSlices))
+            note_claims(total.indices, [claim for x in parts for claim in claims_of(x)])
+        return total
+
+    _internals.patch(_internals.gradient_sums_module, AggregateIndexedSlicesGradients)

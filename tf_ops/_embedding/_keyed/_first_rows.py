@@ -27,11 +27,13 @@ def first_rows_of(initializer: Any) -> FirstRows:
     elif call is not known.VarianceScaling.__call__ and (x := distribution_of(initializer, (1, 1))):
         name, numbers = x.name.removeprefix("untruncated_"), x.parameters
     if numbers is None or any(map(np.ndim, numbers)) or not np.isfinite(numbers).all():
-        described = keras.initializers.serialize(initializer)
+        described = getattr(initializer, "__name__", None)
+        if hasattr(initializer, "get_config"):
+            described = f"{type(initializer).__name__}({initializer.get_config()})"
         raise ValueError(
             "embeddings_initializer must be Zeros, Ones, Constant, RandomUniform, RandomNormal or "
             "TruncatedNormal, with single finite numbers, because each key's vector is drawn on "
-            f"its own; but it is {described['class_name']}({described['config']})"
+            f"its own; but it is {described or initializer}"
         )
     offset, other = map(float, numbers)
     return FirstRows(name, offset, other - offset if name == "uniform" else other)

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_ops._embedding._blocks import beside
 from tf_ops._embedding._shards import even_bounds
 
 NO_ROW = NEVER_USED = -1
@@ -79,11 +80,6 @@ def new_state(
             add("counts", (blocks, bits), "int64", 0) if bits else None,
             add("counters", (len(Counters._fields),), "int64", list(Counters(seed=seed))),
         )
-
-
-def beside(variable: keras.Variable) -> Any:
-    """A context whose variables go to the device or the server of `variable`."""
-    return tf.distribute.get_strategy().extended.colocate_vars_with(variable.value)
 
 
 def shard_of(keys: tf.Tensor, num_shards: int) -> tf.Tensor:

@@ -14,7 +14,8 @@ import keras
 import tensorflow as tf
 
 from tf_ops._embedding import _blocks
-from tf_ops._embedding._keyed._state import State, beside
+from tf_ops._embedding._keyed._claims import keep_claims_in_sums
+from tf_ops._embedding._keyed._state import State
 from tf_ops._embedding._tables import table_of
 from tf_ops._runtime import _internals
 
@@ -38,7 +39,7 @@ class Steps:
         self._name = name
         self.flags: list[tf.Variable] = []
         for state in states:
-            with beside(state.keys):
+            with _blocks.beside(state.keys):
                 self.flags.append(tf.Variable(False, trainable=False, name="keeps_step"))
         self._has_optimizer = False
         self._optimizer: Callable[[], Any] = lambda: None
@@ -47,6 +48,7 @@ class Steps:
         self._lacked_training = False
         self._warned_of: set[str] = set()
         _patch_other_optimizers()
+        keep_claims_in_sums()
 
     def keeps_step(self, shard: int) -> Any:
         """Whether the running step goes on, for an op that changes a shard's keys."""
