@@ -1,6 +1,7 @@
 """A wide-and-deep ranking model on crosses, unique and embedding bags, under plain `fit`."""
 
 import argparse
+import math
 from dataclasses import dataclass
 
 import keras
@@ -22,6 +23,7 @@ class Task:
     train: pd.DataFrame
     test: pd.DataFrame
     crosses: list[tuple[str, str]]
+    shuffle: bool = True
 
 
 def click_log(size: int = 40_000) -> Task:
@@ -76,6 +78,48 @@ def movietweetings(ratings_path: str, movies_path: str) -> Task:
     table = table[["user", "movie", "genres", "year", "label"]].fillna("")
     cut = len(table) * 4 // 5
     return Task(table[:cut], table[cut:], [("genres", "year")])
+
+
+def kuairand(path: str) -> Task:
+    """KuaiRand-Pure: is a video clicked? Training goes by time, and the last two days test it."""
+    numbers = ["user_id", "video_id", "author_id", "music_id", "tab"]
+    fields = [*numbers, "user_active_degree", "tag"]
+    log = named_columns(path, ["date", "time_ms", *fields, "is_click"])
+    log = complete_records(log.dropna(how="all").fillna({"tag": ""}), path, ",")
+    check_values(
+        log,
+        path,
+        date=("[0-9]{4}(0[1-9]|1[0-2])[0-3][0-9]", "a day such as 20220425"),
+        is_click=("[01]", "0 or 1"),
+        user_active_degree=("[0-9A-Za-z_]+", "a name such as high_active"),
+        tag=("([0-9]+( *, *[0-9]+)*)?", 'whole numbers with "," between them, or nothing'),
+        **dict.fromkeys(["time_ms", *numbers], WHOLE),
+    )
+    days = sorted(log["date"].unique())
+    if len(days) < 3:
+        raise SystemExit(f"{path}: needs a day to train on and two to test on, but has only {days}")
+    log = log.astype({"time_ms": int}).sort_values("time_ms", kind="stable")
+    log["tag"] = log["tag"].str.replace(" *, *", "|", regex=True)
+    table, is_test = log[fields].assign(label=log["is_click"] == "1"), log["date"].isin(days[-2:])
+    return Task(table[~is_test], table[is_test], [], shuffle=False)
+
+
+def named_columns(path: str, columns: list[str]) -> pd.DataFrame:
+    """These columns of a CSV file with a header, as text."""
+    # Told of the header, pandas would let a first record with too many fields pass.
+    options: dict = {"header": None, "dtype": str, "skipinitialspace": True}
+    try:
+        header = pd.read_csv(path, nrows=1, **options).iloc[0].fillna("").tolist()
+        names = [name.strip().lower() for name in header]
+        if missing := [name for name in columns if name not in names]:
+            raise SystemExit(
+                f'{path}: the first line must name the columns, with "," between them, but '
+                f"{header} lacks {', '.join(missing)}"
+            )
+        records = pd.read_csv(path, **options)[1:].reset_index(drop=True)
+    except (pd.errors.EmptyDataError, pd.errors.ParserError) as error:
+        raise SystemExit(f"{path}: {error}".strip()) from None
+    return pd.DataFrame({name: records[names.index(name)] for name in columns})
 
 
 def with_movies(
@@ -137,22 +181,35 @@ def build_model(
     width: int = WIDTH,
     dtype: str = "float32",
     num_shards: int = 1,
+    *,
+    keyed: bool = False,
+    rows_per_id: float | None = None,
+    min_rows: int = 1,
+    min_count: int = 1,
 ) -> keras.Model:
     """Each field and cross has a table of one weight an id. Each field has a deep one as well."""
+    # With ten bins for each value in the training set, few values share a bin. Keys share no row.
+    rows_per_id = rows_per_id or (1 if keyed else 10)
     inputs = {name: keras.Input((None,), dtype="string", ragged=True, name=name) for name in train}
     tables, ids, counts = {}, {}, {}
     for fields in [*((name,) for name in train), *crosses]:
-        # With ten bins for each value in the training set, few values share a bin.
         seen = tf_ops.cross_hashed([train[name] for name in fields]).values
-        bins = 10 * len(tf_ops.unique(seen).y)
-        bag = Unique()(FeatureCross(bins)([inputs[name] for name in fields]))
+        rows = max(min_rows, math.ceil(rows_per_id * len(tf_ops.unique(seen).y)))
+        columns = [inputs[name] for name in fields]
+        if keyed:
+            # A field's key is its text. A cross has no text, so its key is a hash of 63 bits.
+            values = columns[0] if len(fields) == 1 else FeatureCross(2**63 - 1)(columns)
+            size = {"capacity": rows, "min_count": min_count}
+        else:
+            values, size = FeatureCross(rows)(columns), {"input_dim": rows}
+        bag = Unique()(values)
         parts: dict[str, dict] = {"wide": {"output_dim": 1, "embeddings_initializer": "zeros"}}
         if len(fields) == 1:
             parts["deep"] = {"output_dim": width}
         for part, options in parts.items():
             name = "_".join([part, *fields])
-            tables[name] = {"input_dim": bins, "combiner": "mean", "dtype": dtype, **options}
-            tables[name]["num_shards"] = min(num_shards, bins)
+            tables[name] = {**size, "combiner": "mean", "dtype": dtype, **options}
+            tables[name]["num_shards"] = min(num_shards, rows)
             ids[name], counts[name] = bag
 
     pooled = GroupedEmbeddingBag(tables, features={name: name for name in tables})(ids, counts)
@@ -177,12 +234,13 @@ def quantized(model: keras.Model, mode: str) -> keras.Model:
     return keras.Model(model.input, model.output)
 
 
-def main() -> None:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--adult", nargs=2, metavar=("TRAIN", "TEST"))
     source.add_argument("--movietweetings", nargs=2, metavar=("RATINGS", "MOVIES"))
-    parser.add_argument("--epochs", type=int, default=3)
+    source.add_argument("--kuairand", metavar="FILE")
+    parser.add_argument("--epochs", type=int, default=3, help="by default 3, and 1 for KuaiRand")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--width", type=int, default=WIDTH, help="of the deep tables")
     parser.add_argument(
@@ -191,14 +249,38 @@ def main() -> None:
         default="float32",
         help="the type to train them in, or to pack them into after training",
     )
+    parser.add_argument("--keyed", action="store_true", help="key the tables, in place of hashing")
+    parser.add_argument(
+        "--rows-per-id",
+        type=float,
+        help="a table's rows for each distinct id in training; by default 10, and 1 with --keyed",
+    )
+    parser.add_argument("--min-rows", type=int, default=1, help="the least rows of any table")
+    parser.add_argument(
+        "--min-count", type=int, default=1, help="with --keyed, the occurrence that admits an id"
+    )
     parser.add_argument("--export", metavar="FOLDER", help="where to write a SavedModel")
     parser.add_argument("--portable", action="store_true", help="export stock ops only")
+    if parser.parse_args().kuairand:
+        parser.set_defaults(epochs=1)
     args = parser.parse_args()
+    if args.rows_per_id is not None and not 0 < args.rows_per_id < math.inf:
+        parser.error(f"--rows-per-id must be a number above 0, but is {args.rows_per_id}")
+    if args.min_count < 1:
+        parser.error(f"--min-count must be 1 or more, but is {args.min_count}")
+    if args.min_count > 1 and not args.keyed:
+        parser.error("--min-count needs --keyed, because a hashed table has a row for every id")
+    return args
 
+
+def main() -> None:
+    args = parse()
     if args.adult:
         task = adult(*args.adult)
     elif args.movietweetings:
         task = movietweetings(*args.movietweetings)
+    elif args.kuairand:
+        task = kuairand(args.kuairand)
     else:
         print("Ranking a generated click log. For real data, see --help.")
         task = click_log()
@@ -206,9 +288,19 @@ def main() -> None:
     keras.utils.set_random_seed(args.seed)
     train, test = features(task.train), features(task.test)
     packs = args.tables.startswith("int")
-    model = build_model(train, task.crosses, args.width, "float32" if packs else args.tables)
+    model = build_model(
+        train,
+        task.crosses,
+        args.width,
+        "float32" if packs else args.tables,
+        keyed=args.keyed,
+        rows_per_id=args.rows_per_id,
+        min_rows=args.min_rows,
+        min_count=args.min_count,
+    )
     model.compile(adagrad(), "binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
-    model.fit(train, task.train["label"].to_numpy(float), batch_size=512, epochs=args.epochs)
+    labels = task.train["label"].to_numpy(float)
+    model.fit(train, labels, batch_size=512, epochs=args.epochs, shuffle=task.shuffle)
     if packs:
         model = quantized(model, args.tables)
         model.compile(loss="binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])

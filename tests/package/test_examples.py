@@ -3,7 +3,9 @@ import gzip
 import itertools
 import re
 from pathlib import Path
+from unittest import mock
 
+import keras
 import pytest
 import tensorflow as tf
 
@@ -15,6 +17,8 @@ DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
 
 PERSON = "39, Private, 7, HS-grad, 9, Divorced, ?, Wife, White, Female, 0, 0, 41, Cuba, >50K.\n"
+HEADER = "date,time_ms,user_id,user_active_degree,video_id,author_id,music_id,tag,tab,is_click\n"
+VIEW = '20220425,10,7,full_active,5,8,9164210529,"39,68",1,1\n'
 SENTENCES = '# text = x\n1\t"\tO\t-\t-\n2\t#\tO\n\n# text = y\n1\tnull\tO\t-\t-\n'
 
 
@@ -42,6 +46,67 @@ def test_the_examples_export_stock_ops_when_asked(tmp_path, example):
     assert b"TfOps" not in (tmp_path / "model" / "saved_model.pb").read_bytes()
 
 
+def run_ranking(monkeypatch, capsys, *arguments):
+    """The test AUC, from a run in this process."""
+    monkeypatch.setattr("sys.argv", ["ranking.py", *map(str, arguments)])
+    ranking.main()
+    return float(re.search(r"AUC ([\d.]+)", capsys.readouterr().out).group(1))
+
+
+@pytest.mark.ci
+def test_keyed_tables_learn_a_log_in_one_pass(tmp_path, monkeypatch, capsys):
+    views = (
+        f"2022042{5 + i // 2000},{i},{i},day_new,{i % 40},8,9,,1,{i % 2}\n" for i in range(8000)
+    )
+    path = save(tmp_path, "log.csv", HEADER + "".join(views))
+    with mock.patch.object(keras.Model, "fit", autospec=True, side_effect=keras.Model.fit) as fit:
+        options = ["--keyed", "--rows-per-id", 0.5, "--min-rows", 50, "--min-count", 2]
+        assert run_ranking(monkeypatch, capsys, "--kuairand", path, *options) > 0.99
+    assert (fit.call_args.kwargs["epochs"], fit.call_args.kwargs["shuffle"]) == (1, False)
+    (bags,) = (x for x in fit.call_args.args[0].layers if hasattr(x, "tables"))
+    users, videos = (bags.tables[f"deep_{x}_id"].stats() for x in ("user", "video"))
+    assert (users["capacity"], videos["capacity"], videos["size"]) == (2000, 50, 40)
+    assert users["size"] < 200  # Each user occurs once, but counts may err upwards.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "options", [["--tables", "int8", "--portable"], ["--tables", "bfloat16"]], ids=" ".join
+)
+def test_keyed_fields_and_crosses_are_exported(options, tmp_path, monkeypatch, capsys):
+    assert run_ranking(monkeypatch, capsys, "--keyed", "--export", tmp_path, *options) > 0.78
+    assert (b"TfOps" in (tmp_path / "saved_model.pb").read_bytes()) != ("--portable" in options)
+    request = {"history": ["chess|chess|music"] * 3, "topic": ["chess", "cars", "unheard of"]}
+    request |= {"device": ["phone"] * 3, "format": ["video"] * 3}
+    request = {name: tf.strings.split(x, "|") for name, x in request.items()}
+    exported = tf.saved_model.load(tmp_path)
+    chess, cars, unknown = exported.serve(request)[:, 0]
+    assert chess > cars
+    assert 0 < unknown < 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--rows-per-id 0", "must be a number above 0"),
+        ("--rows-per-id nan", "must be a number above 0"),
+        ("--keyed --min-count 0", "must be 1 or more"),
+        ("--min-count 2", "needs --keyed"),
+    ],
+)
+def test_ranking_refuses_sizes_that_mean_nothing(flags, message, monkeypatch, capsys):
+    with pytest.raises(SystemExit):
+        run_ranking(monkeypatch, capsys, *flags.split())
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.long
+def test_the_keyed_benchmarks_agree_with_their_peers_and_evict():
+    names = ["keyed-train-evicting", "keyed-hostile-train-splitmix", "keyed-small"]
+    table = python("-m", "benchmarks", "--brief", *names).stdout
+    assert all(f"| {x}" in table for x in ("known rows", "random keys", "Keras"))
+
+
 @pytest.mark.long
 def test_the_serving_benchmark_compares_equal_results():
     table = python("-m", "benchmarks.serving", "--rounds", 1, "--seconds", 0.02).stdout
@@ -66,6 +131,14 @@ def test_accuracy_on_adult():
 def test_auc_on_movietweetings():
     files = [DATA / "movietweetings-100k" / f"{part}.dat.gz" for part in ("ratings", "movies")]
     assert score("AUC", "examples/ranking.py", "--movietweetings", *files) >= 0.75
+
+
+@pytest.mark.long
+@needs_data
+def test_keys_beat_hashing_on_kuairand(monkeypatch, capsys):
+    flags = ["--kuairand", DATA / "kuairand-pure" / "impressions.csv.gz", "--rows-per-id", 1]
+    keyed, hashed = (run_ranking(monkeypatch, capsys, *flags, *x) for x in (["--keyed"], []))
+    assert keyed > max(0.722, hashed + 0.005)  # Seeds move either score by about 0.004.
 
 
 @pytest.mark.long
@@ -159,6 +232,18 @@ def test_the_readers_take_files_as_people_save_them(saved):
     ]
 
 
+def test_kuairand_is_sorted_by_time_and_split_by_day(saved):
+    days = ["20220427,100,4", "20220425,9,1", "20220426,20,3"]
+    others = "".join(f"{x},UNKNOWN,5,8,9,,0,0\n" for x in days)
+    task = ranking.kuairand(saved("log", HEADER + VIEW + others))
+    assert task.train[["user_id", "tag", "label"]].values.tolist() == [
+        ["1", "", False],
+        ["7", "39|68", True],
+    ]
+    assert task.test["user_id"].tolist() == ["3", "4"]
+    assert len(task.train.columns.drop("label")) == 7
+
+
 def adult(path):
     return ranking.adult(path, path)
 
@@ -208,6 +293,15 @@ def test_the_join_says_what_does_not_fit(tmp_path, capsys):
         (with_ratings, "", "there are no records"),
         (with_ratings, "007,A (1999),B\n", 'expected 3 fields with "::" between them'),
         (with_ratings, "7::A (1999)::B\n", "lists none of the movies in"),
+        (ranking.kuairand, "", "No columns to parse"),
+        (ranking.kuairand, HEADER, "there are no records"),
+        (ranking.kuairand, HEADER + VIEW, "needs a day to train on and two to test on"),
+        (ranking.kuairand, HEADER.replace(",", ";") + VIEW, 'name the columns, with "," between'),
+        (ranking.kuairand, HEADER.replace("tag", "tags") + VIEW, "lacks tag"),
+        (ranking.kuairand, HEADER + VIEW.replace('"', ""), "Expected 10 fields in line 2, saw 11"),
+        (ranking.kuairand, HEADER + VIEW[:-3], "a record lacks fields"),
+        (ranking.kuairand, HEADER + VIEW.replace("39,", "39."), "record 1: tag must be whole"),
+        (ranking.kuairand, HEADER + VIEW.replace("9164210529", "9.16E+09"), "music_id must be a"),
         (segmentation.universal_ner, "", "found no words"),
         (segmentation.universal_ner, SENTENCES + "plain text\n", "but found ['plain text', '']"),
         (entities.read, "", "found no words"),
