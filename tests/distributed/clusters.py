@@ -19,10 +19,11 @@ import tensorflow as tf
 import tf_ops
 from examples.local_cluster import LocalCluster, serve
 from tests.embedding.test_shards import arrays_of, copies_in_export
-from tests.support.helpers import refuses
+from tests.keyed import helpers as keyed
+from tests.support.helpers import our_warnings, refuses
 from tests.support.processes import ROOT, python
 from tf_ops import optimizers
-from tf_ops.layers import GroupedEmbeddingBag
+from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag, KeyedEmbeddingBag
 
 TIMEOUT = 400
 RNG = np.random.default_rng(0)
@@ -64,6 +65,24 @@ def trained_here():
     return model
 
 
+KEYED_BATCHES = [(keyed.KEYS[i : i + 16], keyed.LABELS[i : i + 16]) for i in range(0, 64, 16)]
+
+
+def keyed_ranker(num_shards, seed=0):
+    model = keyed.ranker(optimizers.Adagrad(0.1), seed=seed, num_shards=num_shards)
+    model.optimizer.build(model.trainable_variables)
+    return model
+
+
+def assert_trained_by_keys(checkpoint):
+    expected = keyed_ranker(1)
+    for data in KEYED_BATCHES:
+        expected.train_step(tuple(map(tf.constant, data)))
+    restored = keyed_ranker(1, seed=1)
+    tf.train.Checkpoint(restored).read(checkpoint).assert_consumed()
+    keyed.assert_same_tables(restored, expected, 1e-5)
+
+
 def save_state(model, path):
     np.savez(path, *arrays_of(model))
 
@@ -85,6 +104,27 @@ def mirrored_worker(folder):
     save_state(model, folder / f"{index}.npz")
     tf.train.Checkpoint(model).write(folder / f"checkpoint_{index}")
 
+    with strategy.scope():
+        model = keyed_ranker(2, seed=index)
+    step = tf.function(lambda *data: strategy.run(model.train_step, (data,)))
+    for keys, labels in KEYED_BATCHES:
+        step(*(x[8 * index : 8 * index + 8] for x in (keys, labels)))
+    np.savez(folder / f"keyed_{index}.npz", *model.get_weights())
+    tf.train.Checkpoint(model).write(folder / f"keyed_{index}")
+
+    # Collectives lack the types of these tables. Each worker must get the first one's values.
+    values = np.arange(32.0).reshape(2, 16) * [[1], [-(2.0**100)]]
+    with strategy.scope():
+        bag = EmbeddingBag(2, 16, weights=[values * (1 - index)], dtype="bfloat16")
+        optimizer = optimizers.SGD(1.0)
+        optimizer.build(bag.trainable_variables)
+    tf.function(lambda: strategy.run(lambda: keyed.step(bag, optimizer, [0])))()
+    values[0] -= 2
+    np.testing.assert_array_equal(bag.embeddings.numpy(), values)
+    with strategy.scope():
+        bag.quantize("int8")
+    np.testing.assert_array_equal(bag.embeddings.data.numpy(), tf_ops.quantize_table(values).data)
+
 
 def test_two_mirrored_workers_give_the_weights_of_one(tmp_path):
     with LocalCluster(worker=2) as cluster:
@@ -94,6 +134,10 @@ def test_two_mirrored_workers_give_the_weights_of_one(tmp_path):
     restored = ranker(2)
     tf.train.Checkpoint(restored).read(tmp_path / "checkpoint_0")
     assert_state(restored, tmp_path / "1.npz")
+
+    with np.load(tmp_path / "keyed_0.npz") as first, np.load(tmp_path / "keyed_1.npz") as second:
+        assert [x.tobytes() for x in first.values()] == [x.tobytes() for x in second.values()]
+    assert_trained_by_keys(tmp_path / "keyed_0")
 
 
 def server():
@@ -190,6 +234,62 @@ def test_servers_train_as_one_machine_and_hand_over_to_one(tmp_path):
         np.testing.assert_allclose(served.serve(ids), restored(ids), 1e-5, 1e-6)
         if name == "float":
             restored.get_layer("bags").quantize("int8")
+
+
+def train_by_keys(folder, pids):
+    resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+    strategy = tf.distribute.ParameterServerStrategy(resolver)
+    coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
+    with strategy.scope():
+        model, resumed = keyed_ranker(2), keyed_ranker(3, seed=1)
+        bag, optimizer = (
+            KeyedEmbeddingBag(8, 1, "zeros", combiner=None, num_shards=2),
+            optimizers.SGD(1.0),
+        )
+        bag.build()
+        optimizer.build(bag.trainable_variables)
+        gate = tf.Variable(0)
+    for table in model.get_layer("bags").tables.values():
+        servers = [{server_of(x) for x in table.weights if f"shard_{i}" in x.name} for i in (0, 1)]
+        assert sorted(map(list, servers)) == [[0], [1]]
+
+    step = tf.function(lambda *data: strategy.run(model.train_step, (data,)))
+    for data in KEYED_BATCHES:
+        assert our_warnings(lambda x=data: coordinator.schedule(step, x).fetch()) == []
+    tf.train.Checkpoint(resumed).read(tf.train.Checkpoint(model).write(folder / "keyed"))
+    keyed.assert_same_tables(resumed, model)
+
+    def lower_by_key(keys, waits):
+        """Takes each key from its own vector. A step may wait between its lookup and its update."""
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(bag(keys, training=True)[:, 0] * tf.cast(keys, tf.float32))
+        gradients = tape.gradient(loss, bag.trainable_variables)
+        if waits:
+            with tf.control_dependencies([loss]):
+                gate.assign(1)
+            (passed,) = tf.while_loop(lambda x: x < 2, lambda x: [gate.read_value()], [0])
+            gradients = [
+                tf.IndexedSlices(x.values * tf.cast(passed - 1, tf.float32), x.indices)
+                for x in gradients
+            ]
+        optimizer.apply(gradients, bag.trainable_variables)
+
+    run = tf.function(lambda *x: strategy.run(lower_by_key, x), autograph=False)
+    late = coordinator.schedule(run, (np.array([1, 2, 1000]), True))
+    while gate.numpy() == 0:
+        time.sleep(0.01)
+    coordinator.schedule(run, (np.array([1000]), False)).fetch()
+    coordinator.schedule(run, (np.array([1000, *range(10, 40)]), False)).fetch()
+    gate.assign(2)
+    late.fetch()
+    keys, vectors = keyed.contents(bag)
+    assert len(keys) == 8 and keys.min() >= 10
+    np.testing.assert_array_equal(vectors[:, 0], np.where(keys == 1000, -3000, -keys))
+
+
+def test_servers_share_out_keys_and_a_late_gradient_lands_on_no_other_key(tmp_path):
+    run_chief(train_by_keys, tmp_path, ps=2, worker=2)
+    assert_trained_by_keys(tmp_path / "keyed")
 
 
 ROWS = 30_000  # So that each server has megabytes to write.

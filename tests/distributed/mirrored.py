@@ -10,7 +10,9 @@ import tensorflow as tf
 
 import tf_ops
 from tests.embedding.test_shards import assert_same_state, copies_in_export
+from tests.keyed import helpers as keyed
 from tests.optimizers.test_training import IDS, LABELS, model_with
+from tests.support.helpers import assert_close, our_warnings, raises, to_lists
 from tf_ops import layers, optimizers
 
 tf.config.set_logical_device_configuration(
@@ -241,3 +243,55 @@ def test_checkpoints_files_quantizing_and_export(tmp_path):
     served = tf.saved_model.load(tmp_path / "exported")
     for actual in (model.predict(IDS, verbose=0), served.serve(IDS)):
         np.testing.assert_allclose(actual, single(IDS), 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_shards": 2, "min_count": 3}])
+def test_replicas_admit_and_evict_the_keys_that_one_device_does(options):
+    def make():
+        # A batch can fill the table, so that keys are refused too.
+        bag = layers.KeyedEmbeddingBag(24, 4, seed=1, name="bag", **options)
+        model = keras.Sequential([keras.Input((3,), dtype="int64"), bag, keras.layers.Dense(1)])
+        model.compile(optimizers.LazyAdam(0.1), "mse")
+        return model
+
+    with STRATEGY.scope():
+        mirrored = make()
+    single = make()
+    single.set_weights(mirrored.get_weights())
+    for model in (mirrored, single):
+        bag = model.get_layer("bag")
+        bag.assign([5, 6], np.ones((2, 4)))
+        bag.remove([5])
+        bag([[7, 7, 7]], training=True)
+        assert (
+            our_warnings(
+                lambda x=model: x.fit(keyed.KEYS, keyed.LABELS, 16, 2, verbose=0, shuffle=False)
+            )
+            == []
+        )
+    stats = single.get_layer("bag").stats()
+    assert mirrored.get_layer("bag").stats() == stats
+    assert min(stats["evicted"], stats["refused"]) > 0
+    for first, second in zip(
+        mirrored.variables + mirrored.optimizer.variables,
+        single.variables + single.optimizer.variables,
+        strict=True,
+    ):
+        copies = [x.numpy() for x in STRATEGY.experimental_local_results(first.value)]
+        assert copies[0].tobytes() == copies[1].tobytes()
+        assert_close(copies[0], second.numpy())
+
+
+def test_a_replica_without_keys_admits_those_of_the_other_and_may_not_edit():
+    with STRATEGY.scope():
+        bag = layers.KeyedEmbeddingBag(4, 2)
+    keys = STRATEGY.experimental_distribute_values_from_function(
+        lambda x: tf.ragged.constant([["a", "b"][: 2 * x.replica_id_in_sync_group]], tf.string)
+    )
+    STRATEGY.run(lambda x: bag(x, training=True), (keys,))
+    first, second = STRATEGY.experimental_local_results(
+        STRATEGY.run(lambda: bag.lookup(["a", "b"]))
+    )
+    assert to_lists(first) == to_lists(second) and first[1].numpy().all()
+    with raises(ValueError, "cannot assign or remove keys within strategy.run"):
+        STRATEGY.run(lambda: bag.remove(["a"]))

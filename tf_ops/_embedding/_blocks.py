@@ -54,6 +54,13 @@ def beside(variable: Any) -> Any:
     return tf.distribute.get_strategy().extended.colocate_vars_with(stored)
 
 
+def scratch_variable(name: str, dtype: tf.DType, shape: list[None] | None, device: str) -> Any:
+    """An empty variable of open size. No strategy mirrors it, or sends it to another device."""
+    with _internals.at_once(), tf.device(device):
+        empty, sizes = tf.zeros([0], dtype), tf.TensorShape(shape)
+        return _internals.PlainVariable(empty, trainable=False, name=name, shape=sizes)
+
+
 def has_replicas() -> bool:
     """Whether this is one of several replicas, within `strategy.run`."""
     replica = tf.distribute.get_replica_context()

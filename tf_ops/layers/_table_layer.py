@@ -21,7 +21,7 @@ from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 from tf_ops.layers._model_quantizing import count_whole_tables
 from tf_ops.layers._stored_table import StoredTable, record_format
-from tf_ops.layers._table_placement import on_the_host
+from tf_ops.layers._table_placement import in_any_type, on_the_host
 
 _BITS = {"int8": 8, "int4": 4}
 
@@ -139,7 +139,8 @@ class TableLayer(OpLayer):
         if self.variable_dtype == "float16":  # A waiting checkpoint is read as a weight is added.
             _internals.offer_restores_to(_shards.restore_float16)
         with (
-            on_the_host(self.name, self._host_reason) if self.on_host else contextlib.nullcontext()
+            on_the_host(self.name, self._host_reason) if self.on_host else contextlib.nullcontext(),
+            in_any_type(),
         ):
             variables = self._new_shards(bits)
         self._keep(variables, bits)
@@ -283,7 +284,7 @@ class TableLayer(OpLayer):
 
     def _replaced(self, old: keras.Variable, value: tf.Tensor, **weight: Any) -> keras.Variable:
         weight["initializer"] = lambda shape, dtype: value
-        with _blocks.beside(old):
+        with _blocks.beside(old), in_any_type():
             return _internals.replace_weight(self, old, **weight)
 
     def _entries(self) -> dict[str, keras.Variable]:

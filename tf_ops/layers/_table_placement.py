@@ -1,13 +1,16 @@
 """Where and when the variables of a layer's table are made."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import tensorflow as tf
 
 from tf_ops._embedding._blocks import HOST
 from tf_ops._embedding._loading import device_off_host
 from tf_ops._runtime import _internals
+
+_NOT_BROADCAST = (tf.int8, tf.uint8, tf.bfloat16)
 
 
 @contextlib.contextmanager
@@ -22,3 +25,34 @@ def on_the_host(layer_name: str, reason: str) -> Iterator[None]:
         )
     with _internals.at_once(), tf.device(HOST):
         yield
+
+
+@contextlib.contextmanager
+def in_any_type() -> Iterator[None]:
+    """Workers cannot broadcast the first values of some types. Within this, those go as float16."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(tf.distribute.get_strategy(), tf.distribute.MultiWorkerMirroredStrategy):
+            stack.enter_context(tf.variable_creator_scope(_broadcast_as_float16))
+            stack.enter_context(_internals.below_the_strategy(_in_own_type))
+        yield
+
+
+def _broadcast_as_float16(create: Callable[..., Any], **variable: Any) -> Any:
+    if variable["dtype"] not in _NOT_BROADCAST:
+        return create(**variable)
+    return create(**_converted(variable, tf.float16), own_dtype=tf.as_dtype(variable["dtype"]))
+
+
+def _in_own_type(create: Callable[..., Any], own_dtype: Any = None, **variable: Any) -> Any:
+    return create(**(variable if own_dtype is None else _converted(variable, own_dtype)))
+
+
+def _converted(variable: dict[str, Any], dtype: tf.DType) -> dict[str, Any]:
+    """A variable's arguments for another type. float16 holds every byte, and the bits of a half."""
+
+    def value() -> tf.Tensor:
+        given = variable["initial_value"]
+        x = tf.convert_to_tensor(given() if callable(given) else given)
+        return tf.bitcast(x, dtype) if x.dtype.size == dtype.size else tf.cast(x, dtype)
+
+    return {**variable, "dtype": dtype, "initial_value": value}

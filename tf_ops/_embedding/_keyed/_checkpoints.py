@@ -33,7 +33,7 @@ class _AllCounters(_internals.Trackable):
 
     def __init__(self, variables: Sequence[Any]) -> None:
         self._variables = variables
-        self.restored: list[Counters] = []
+        self._restored: Any = None
 
     def _serialize_to_tensors(self) -> dict[str, Any]:
         copies = [_blocks.copies_of(x)[0] for x in self._variables]
@@ -42,11 +42,18 @@ class _AllCounters(_internals.Trackable):
 
     def _restore_from_tensors(self, restored_tensors: dict[str, tf.Tensor]) -> None:
         (matrix,) = restored_tensors.values()
+        # On a cluster TensorFlow restores within a function, which only a variable outlasts.
+        device = _blocks.copies_of(self._variables[0])[0].device
+        self._restored = _blocks.scratch_variable("restored_counters", tf.int64, None, device)
+        self._restored.assign(matrix)
+
+    def restored(self) -> list[Counters]:
         if not tf.executing_eagerly():
             raise RuntimeError("a keyed table cannot be restored within a tf.function")
-        if matrix.shape[1:] != [len(Counters._fields)] or not matrix.shape[0]:
+        matrix = self._restored.numpy()
+        if matrix.shape[1:] != (len(Counters._fields),) or not len(matrix):
             raise ValueError(f"the counters of a keyed table are stored with shape {matrix.shape}")
-        self.restored = [Counters(*x) for x in matrix.numpy().tolist()]
+        return [Counters(*x) for x in matrix.tolist()]
 
     def _copy_trackable_to_cpu(self, object_map: Any) -> None:
         copies = [_internals.copy_for_checkpoint(x, object_map) for x in self._variables]
@@ -95,7 +102,7 @@ class _Keys(_internals.Trackable):
 
     def settle(self, read: Any) -> None:
         """Makes the state that has just been restored whole."""
-        stored, states = self.counters.restored, self._states
+        stored, states = self.counters.restored(), self._states
         if len(stored) == len(states):
             for state, counters in zip(states, stored, strict=True):
                 state.counters.assign(tf.constant(counters, tf.int64))

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops._embedding._blocks import HOST
+from tf_ops._embedding._blocks import HOST, scratch_variable
 from tf_ops._embedding._keyed._moving import held_rows, whole
 from tf_ops._embedding._keyed._state import NO_ROW, State
-from tf_ops._runtime import _internals, _library
+from tf_ops._runtime import _library
 
 _BY_VARIABLE: weakref.WeakValueDictionary[int, "SortedKeys"] = weakref.WeakValueDictionary()
 # One export must not empty the variables that another is writing.
@@ -28,9 +28,8 @@ class SortedKeys:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        with _internals.at_once(), tf.device(HOST):
-            self.keys = _empty("sorted_keys", tf.int64)
-            self._rows = _empty("sorted_rows", tf.int32)
+        self.keys = scratch_variable("sorted_keys", tf.int64, [None], HOST)
+        self._rows = scratch_variable("sorted_rows", tf.int32, [None], HOST)
         _BY_VARIABLE[id(self.keys)] = self
 
     def find(self, keys: tf.Tensor, padding: int | None) -> tf.Tensor:
@@ -50,12 +49,6 @@ class SortedKeys:
         with tf.device(self.keys.device):
             self.keys.assign(np.asarray(keys, np.int64))
             self._rows.assign(np.asarray(rows, np.int32))
-
-
-def _empty(name: str, dtype: tf.DType) -> tf.Variable:
-    """Unlike `tf.Variable`, this class is not mirrored or sent to a server by a strategy."""
-    shape = tf.TensorShape([None])
-    return _internals.PlainVariable(tf.zeros([0], dtype), trainable=False, name=name, shape=shape)
 
 
 @contextlib.contextmanager
