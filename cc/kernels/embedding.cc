@@ -83,9 +83,8 @@ class KeyedBags final : public EmbeddingBag {
       TF_OPS_TRY(CheckShape("keys", keys[i], ShapeOf(ids[i])));
       if (bags[i].padding_id != keyed::kNoRow) return InvalidArgument("padding_ids must all be -1");
       const int64_t size = ids[i].NumElements();
-      const std::vector<int64_t> stale = keyed::StalePositions(
-          DataOf<int64_t>(held), held.NumElements(), keyed::KnownRowOfZero(variables, count() + i),
-          DataOf<int64_t>(keys[i]), DataOf<int64_t>(ids[i]), size, call.workers());
+      const std::vector<int64_t> stale =
+          keyed::StalePositions(variables, count() + i, keys[i], ids[i], call.workers());
       if (stale.empty()) {
         call.context()->set_output(count() + i, ids[i]);
         continue;

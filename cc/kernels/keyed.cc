@@ -64,6 +64,12 @@ class BatchKernel : public Kernel {
     return {};
   }
 
+  static void NoteFound(const Call& call, const KeyedTables& tables) {
+    for (int t = 0; t < tables.count(); ++t) {
+      tables.NoteFound(t, call.InputList("keys")[t], *call.context()->mutable_output(t));
+    }
+  }
+
  private:
   const std::vector<bool> is_padded_;
   const std::vector<int64_t> padding_keys_;
@@ -84,10 +90,12 @@ class Find final : public BatchKernel {
     TF_OPS_TRY(tables.AddToRead());
     TF_OPS_TRY(variables.Lock());
     TF_OPS_TRY(tables.Open());
-    return RunJobs(call.workers(), job_ns, [&](int64_t t, const Workers& workers) {
+    TF_OPS_TRY(RunJobs(call.workers(), job_ns, [&](int64_t t, const Workers& workers) {
       FindKeys(tables.index(t), tables.state(t).keys, batches[t], rows[t], workers);
       return Status();
-    });
+    }));
+    NoteFound(call, tables);
+    return {};
   }
 };
 
@@ -155,6 +163,7 @@ class Admit final : public BatchKernel {
       return Status();
     }));
     tables.Commit();
+    NoteFound(call, tables);
     return {};
   }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "cc/kernels/keyed_found.h"
 #include "cc/kernels/tables.h"
 
 namespace tf_ops::keyed {
@@ -10,6 +11,7 @@ namespace tf_ops::keyed {
 struct Derived {
   Index index;
   std::optional<Editor> editor;  // A table that only serves never needs one.
+  FoundRows found;
 
   // Where the state lay when the above were last in step with it. TensorFlow never writes into a
   // tensor that has a second owner, so holding the counters makes it give them other memory at any
@@ -53,17 +55,29 @@ Status AsCorrupt(const Status& status) {
                          "; load all of its weights from one file");
 }
 
+// `derived` is null where nothing is known of the table but `held`.
+std::vector<int64_t> Stale(const Derived* derived, const Tensor& held, const Tensor& keys,
+                           const Tensor& rows, const Workers& workers) {
+  if (derived && derived->found.AreIntact(keys, rows, derived->values)) return {};
+  const auto row_of_zero = derived ? std::optional(derived->values.row_of_zero) : std::nullopt;
+  return StalePositions(DataOf<int64_t>(held), held.NumElements(), row_of_zero,
+                        DataOf<int64_t>(keys), DataOf<int64_t>(rows), rows.NumElements(), workers);
+}
+
 }  // namespace
 
 Status CheckTableKeys(const Tensor& keys, int64_t rows) {
   return CheckVector("table_keys", keys, tensorflow::DT_INT64, rows);
 }
 
-std::optional<int64_t> KnownRowOfZero(const Variables& variables, int i) {
+std::vector<int64_t> StalePositions(const Variables& variables, int i, const Tensor& keys,
+                                    const Tensor& rows, const Workers& workers) {
   const std::shared_ptr<Cache> cache = variables.Attachment<Cache>(i);
-  std::lock_guard lock(cache->mutex);
-  if (!cache->derived || cache->derived->keys != variables[i].data()) return {};
-  return cache->derived->values.row_of_zero;
+  std::unique_lock lock(cache->mutex);
+  const bool is_current = cache->derived && cache->derived->keys == variables[i].data();
+  const std::shared_ptr<const Derived> derived = is_current ? cache->derived : nullptr;
+  lock.unlock();
+  return Stale(derived.get(), variables[i], keys, rows, workers);
 }
 
 RowBytes RowBytesOf(const Tensor& array) {
@@ -140,6 +154,16 @@ void KeyedTables::Commit() {
   for (int table = 0; table < count_; ++table) {
     derived_[table]->NoteState(states_[table], variables_[Position(table, kCounters)]);
   }
+}
+
+void KeyedTables::NoteFound(int table, const Tensor& keys, const Tensor& rows) const {
+  derived_[table]->found.Note(keys, rows, *states_[table].counters);
+}
+
+std::vector<int64_t> KeyedTables::StalePositions(int table, const Tensor& keys,
+                                                 const Tensor& rows) const {
+  const Tensor& held = variables_[Position(table, kKeys)];
+  return Stale(derived_[table].get(), held, keys, rows, call_.workers());
 }
 
 const Index& KeyedTables::index(int table) const { return derived_[table]->index; }

@@ -3,7 +3,6 @@
 #define TF_OPS_KERNELS_KEYED_TABLES_H_
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "cc/kernels/kernel.h"
@@ -18,9 +17,10 @@ struct Derived;
 // Checks the variable "table_keys" of a table that has `rows` rows.
 Status CheckTableKeys(const Tensor& keys, int64_t rows);
 
-// For an op that has locked "table_keys" as its ith variable, but lacks the counters. Whatever has
-// found rows in that table has left this with its index, and each edit keeps it up to date.
-std::optional<int64_t> KnownRowOfZero(const Variables& variables, int i);
+// The positions of `rows` that no longer have `keys`, for an op that has locked "table_keys" as its
+// ith variable, but lacks the counters. Whatever has found the rows has left those with its index.
+std::vector<int64_t> StalePositions(const Variables& variables, int i, const Tensor& keys,
+                                    const Tensor& rows, const Workers& workers);
 
 RowBytes RowBytesOf(const Tensor& array);
 
@@ -39,6 +39,11 @@ class KeyedTables {
   Status Open();
   // Notes that the edits are whole. Otherwise the next call builds the index again.
   void Commit();
+
+  // Tells later ops that `rows` has the row of each of `keys`, as the table is now.
+  void NoteFound(int table, const Tensor& keys, const Tensor& rows) const;
+  // The positions of `rows` that no longer have `keys`. Requires that nothing was edited yet.
+  std::vector<int64_t> StalePositions(int table, const Tensor& keys, const Tensor& rows) const;
 
   int count() const { return count_; }
   const State& state(int table) const { return states_[table]; }

@@ -83,12 +83,8 @@ class KeyedUpdate {
         return InvalidArgument("claimed_tables[", i, "] = ", t, " is no table's index");
       }
       TF_OPS_TRY(CheckShape("claimed_keys", keys[i], ShapeOf(rows[i])));
-      const State& state = tables_.state(t);
-      const int64_t* claimed = DataOf<int64_t>(rows[i]);
-      for (const int64_t position : StalePositions(
-               state.keys, state.capacity, state.counters->row_of_zero, DataOf<int64_t>(keys[i]),
-               claimed, rows[i].NumElements(), call_.workers())) {
-        late_rows_[t].push_back(claimed[position]);
+      for (const int64_t position : tables_.StalePositions(t, keys[i], rows[i])) {
+        late_rows_[t].push_back(DataOf<int64_t>(rows[i])[position]);
       }
     }
     return {};

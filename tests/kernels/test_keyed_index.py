@@ -184,8 +184,9 @@ def test_a_variable_that_is_given_twice_is_named():
 
 
 def pooled_rows(table, rows, keys):
+    rows, keys = (np.int64([x]) if isinstance(x, list) else x for x in (rows, keys))
     lookup = {"params": [table.state["params"]], "table_keys": [table.state["table_keys"]]}
-    lookup |= {"ids": [np.int64([rows])], "keys": [np.int64([keys])], "dtypes": [tf.float32]}
+    lookup |= {"ids": [rows], "keys": [keys], "dtypes": [tf.float32]}
     lookup |= {"row_splits": [], "weights": [], "is_ragged": [False], "is_weighted": [False]}
     lookup |= {"is_padded": [True], "padding_ids": [-1], "combiners": ["mean"]}
     lookup |= {"names": [""], "values_names": [""], "bits": [0], "dims": [0]}
@@ -202,6 +203,25 @@ def test_a_key_that_goes_between_finding_and_pooling_is_padding(key):
     assert pooled_rows(table, [0, 1, 2], [key, 2, 3]) == (1, [-1, 1, 2])
     table.admit(4, 5)
     assert pooled_rows(table, [0, 1, 2], [key, 2, 3]) == (1, [-1, -1, 2])
+
+
+@pytest.mark.parametrize("edit", ["remove", "evict", "load", "ask for other keys"])
+def test_rows_that_the_kernels_remember_finding_are_confirmed_after_any_change(edit):
+    table, keys = Table(1, 2), tf.constant([[1, 2] * 1000], tf.int64)
+    state = {name: [table.state[name]] for name in ("table_keys", "counters")}
+    (rows,) = call("FindKeys", state | batch_of([]) | {"keys": [keys]})
+    assert pooled_rows(table, rows, keys)[1] == [0, 1] * 1000
+    if edit == "remove":
+        table.remove(1)
+    elif edit == "evict":
+        table.admit(3)
+    elif edit == "load":
+        from_arrays(table, Table(3, 2), None)
+    else:
+        keys = tf.constant([[3, 2] * 1000], tf.int64)
+    for _ in range(2):
+        assert pooled_rows(table, rows, keys)[1] == [-1, 1] * 1000
+        table.rows()
 
 
 @pytest.mark.parametrize("key", [0, 1])

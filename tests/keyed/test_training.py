@@ -118,7 +118,7 @@ def test_an_optimizer_may_be_given_the_variable_behind_the_weight():
 
 @pytest.mark.parametrize("num_shards", [1, 2])
 @pytest.mark.parametrize("options", [{}, {"clipnorm": 100.0}])
-@pytest.mark.parametrize("late_calls", [([1, 2, 3],), ([1], [2, 3])])
+@pytest.mark.parametrize("late_calls", [([1, 2, 3] * 500,), ([1], [2, 3])])
 def test_a_late_gradient_reaches_only_the_keys_that_are_still_there(
     late_calls, options, num_shards
 ):

@@ -18,7 +18,7 @@ namespace {
 using namespace simd::HWY_NAMESPACE;
 
 // A search waits for its bucket and then for its row's key. Each wait spans this many other keys.
-constexpr int64_t kAhead = 16;
+constexpr int64_t kAhead = 64;
 constexpr int64_t kFurtherOn = -2;
 
 // The row in the first slot that has `tag`. Without one, whether the key can lie further on.

@@ -42,13 +42,16 @@ inline int64_t OldestRows::LeastBelow(int level, int64_t node) const {
 
 void OldestRows::Touch(const int64_t* rows, int64_t count, int64_t now) {
   // Each pass keeps the few nodes that the next must look at, and none branches on the data.
-  constexpr int64_t kBatch = 512, kAhead = 32;
+  constexpr int64_t kBatch = 512, kAhead = 64;
   int64_t nodes[kBatch], steps_before[kBatch];
   int64_t* const last_used = levels_[0].steps;
+  const int64_t* const parents = levels_[1].steps;
   for (int64_t begin = 0; begin < count; begin += kBatch) {
     int64_t size = 0;
     for (int64_t i = begin, end = std::min(begin + kBatch, count); i < end; ++i) {
-      __builtin_prefetch(last_used + std::max<int64_t>(rows[std::min(i + kAhead, count - 1)], 0));
+      const uint64_t later = std::max<int64_t>(rows[std::min(i + kAhead, count - 1)], 0);
+      __builtin_prefetch(last_used + later);
+      __builtin_prefetch(parents + later / kFan);
       nodes[size] = rows[i];
       steps_before[size] = Load(last_used[std::max<int64_t>(rows[i], 0)]);
       size += (rows[i] >= 0) & (steps_before[size] != now);
