@@ -252,7 +252,8 @@ def test_the_index_is_freed_with_its_layer():
         layer([[1]], training=True)
         return used() - before
 
-    grown_by_index(1)
-    before, capacity = used(), 500_000
+    capacity = 500_000
+    grown_by_index(capacity)  # TensorFlow's allocator keeps the room that the variables have had.
+    before = used()
     assert grown_by_index(capacity) > 8 * capacity
     assert used() - before < capacity
