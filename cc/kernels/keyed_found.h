@@ -17,10 +17,10 @@ namespace tf_ops::keyed {
 class FoundRows {
  public:
   void Note(const Tensor& keys, const Tensor& rows, const Counters& counters) {
-    if (rows.NumElements() < kLeastRows || rows.NumElements() > kMostKeptRows) return;
     std::lock_guard lock(mutex_);
     const auto is_unused = [](const Entry& x) { return x.rows.RefCountIsOne(); };
     entries_.erase(std::remove_if(entries_.begin(), entries_.end(), is_unused), entries_.end());
+    if (rows.NumElements() < kLeastRows || rows.NumElements() > kMostKeptRows) return;
     if (entries_.size() == kMostEntries) entries_.erase(entries_.begin());
     entries_.push_back({rows, keys.data(), Departures(counters)});
   }
@@ -40,8 +40,8 @@ class FoundRows {
   static constexpr size_t kMostEntries = 32;
 
   struct Entry {
-    Tensor rows;  // While this shares their memory, TensorFlow neither writes nor reuses it.
-    const void* keys;
+    Tensor rows;       // While this shares their memory, TensorFlow neither writes nor reuses it.
+    const void* keys;  // Only a call that pairs the rows with other keys could reuse this address.
     uint64_t departures;
   };
 

@@ -18,7 +18,7 @@ struct Derived;
 Status CheckTableKeys(const Tensor& keys, int64_t rows);
 
 // The positions of `rows` that no longer have `keys`, for an op that has locked "table_keys" as its
-// ith variable, but lacks the counters. Whatever has found the rows has left those with its index.
+// ith variable, but lacks the counters. The op that found the rows has cached the counters.
 std::vector<int64_t> StalePositions(const Variables& variables, int i, const Tensor& keys,
                                     const Tensor& rows, const Workers& workers);
 

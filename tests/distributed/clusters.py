@@ -115,7 +115,8 @@ def mirrored_worker(folder):
     # Collectives lack the types of these tables. Each worker must get the first one's values.
     values = np.arange(32.0).reshape(2, 16) * [[1], [-(2.0**100)]]
     with strategy.scope():
-        bag = EmbeddingBag(2, 16, weights=[values * (1 - index)], dtype="bfloat16")
+        bag = EmbeddingBag(2, 16, lambda shape, dtype: values * (1 - index), dtype="bfloat16")
+        bag.build()
         optimizer = optimizers.SGD(1.0)
         optimizer.build(bag.trainable_variables)
     tf.function(lambda: strategy.run(lambda: keyed.step(bag, optimizer, [0])))()

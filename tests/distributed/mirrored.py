@@ -282,6 +282,32 @@ def test_replicas_admit_and_evict_the_keys_that_one_device_does(options):
         assert_close(copies[0], second.numpy())
 
 
+@pytest.mark.filterwarnings("ignore:Each step walks")
+@pytest.mark.parametrize(
+    "make_optimizer",
+    [keras.optimizers.SGD, lambda: optimizers.SGD(use_ema=True, gradient_accumulation_steps=2)],
+)
+def test_replicas_end_their_steps_together(make_optimizer):
+    with STRATEGY.scope():
+        bag, optimizer = layers.KeyedEmbeddingBag(2, 2), make_optimizer()
+        bag.build()
+        optimizer.build(bag.trainable_variables)
+
+    def step(keys):
+        with tf.GradientTape() as tape:
+            tape.watch(bag.embeddings.value)
+            pooled = bag(keys, training=True)
+        optimizer.apply(tape.gradient(pooled, bag.trainable_variables), bag.trainable_variables)
+
+    run = tf.function(lambda keys: STRATEGY.run(step, (keys,)))
+    for key in range(1, 5):
+        run(tf.constant([[key]], tf.int64))
+    optimizer.finalize_variable_values(bag.trainable_variables)
+    assert keyed.held(bag) == [3, 4]
+    for first, second in (STRATEGY.experimental_local_results(x.value) for x in bag.weights):
+        assert first.numpy().tobytes() == second.numpy().tobytes()
+
+
 def test_a_replica_without_keys_admits_those_of_the_other_and_may_not_edit():
     with STRATEGY.scope():
         bag = layers.KeyedEmbeddingBag(4, 2)

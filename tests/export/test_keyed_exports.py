@@ -185,6 +185,19 @@ def test_examples_of_different_lengths_are_padded_with_the_padding_key(
 
 
 @pytest.mark.ci
+def test_examples_are_padded_for_a_layer_that_reads_the_mask_of_keys(tmp_path):
+    keys = keras.Input((None,), dtype="int64", name="keys")
+    steps = keras.layers.Dense(2)(holding(combiner=None, padding_key=-9)(keys))
+    model = keras.Model(keys, keras.layers.GlobalAveragePooling1D()(steps))
+    lists, examples = [HELD[1:2], HELD[1:3] + ABSENT[:1]], [tf.train.Example(), tf.train.Example()]
+    for example, own in zip(examples, lists, strict=True):
+        example.features.feature["keys"].int64_list.value.extend(own)
+    loaded = exported(model, tmp_path, examples=True)
+    served = loaded.serve_examples([x.SerializeToString() for x in examples])
+    assert_close(served, tf.concat([model(tf.constant([x], tf.int64)) for x in lists], 0))
+
+
+@pytest.mark.ci
 def test_without_a_padding_key_examples_are_not_padded_with_a_real_key(tmp_path):
     example = tf.train.Example()
     example.features.feature["keys"].int64_list.value.append(7)

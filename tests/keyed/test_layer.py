@@ -16,6 +16,7 @@ from tests.support.helpers import (
     with_gradients,
 )
 from tf_ops.layers import EmbeddingBag, GroupedEmbeddingBag, KeyedEmbeddingBag
+from tf_ops.models import CRFTagger
 
 TABLE = np.random.default_rng(0).random((6, 16), np.float32)
 KEYS = np.array([0, -1, 2**63 - 1, -(2**63), 1 << 40, 2 << 40, 77])  # The last is never held.
@@ -125,6 +126,32 @@ def test_steps_without_a_held_key_are_masked_for_later_layers(combiner, num_shar
     batch = np.reshape([0, 77, -1, 9], (1, -1, *keys.shape[2:]))
     for mean in (model(batch), model.predict(batch, verbose=0)):
         assert_close(np.asarray(mean), TABLE[None, :2].mean(1))
+
+
+@SHARDS
+@pytest.mark.parametrize("mask_unknown", [True, False])
+def test_a_mask_hides_padding_but_never_all_real_steps(mask_unknown, num_shards):
+    layer = filled(combiner=None, num_shards=num_shards, padding_key=9, mask_unknown=mask_unknown)
+    keys = tf.constant([[0, 77, 9, 0], [77, 78, 9, 0], [9, 9, 9, 0]], tf.int64)
+    keys._keras_mask = tf.constant([[True, True, True, False]] * 3)
+    expected = [[1, not mask_unknown, 0, 0], [1, 1, 0, 0], [0, 0, 0, 0]]
+    assert layer(keys)._keras_mask.numpy().tolist() == expected
+    assert type(layer).from_config(layer.get_config()).mask_unknown == mask_unknown
+
+
+def test_a_tagger_reads_and_tags_unknown_words():
+    words, layer = keras.Input((None,), dtype="int64"), filled(combiner=None, padding_key=9)
+    steps = keras.layers.SimpleRNN(3, return_sequences=True)
+    tagger, batch = CRFTagger(keras.Model(words, steps(layer(words)))), tf.constant([[0, 77, 9]])
+    assert (tagger.predict(batch, verbose=0) >= 0).tolist() == [[True, True, False]]
+    assert_close(tagger.encode(batch)[0][:, :2], steps(layer.lookup([[0, 77]])[0]))
+
+
+def test_keys_may_be_a_set_or_those_of_a_dict():
+    layer = KeyedEmbeddingBag(4, 1)
+    layer.assign({5: 0, 6: 0, 7: 0}.keys(), [[1], [2], [3]])
+    assert int(layer.remove({5, 7})) == 2
+    assert to_lists(layer.items()) == [[6], [[2]]]
 
 
 def test_only_training_changes_anything():

@@ -6,7 +6,7 @@ import tensorflow as tf
 from tests.keyed.helpers import KEYS, LABELS, assert_same_tables, contents, held, ranker, step
 from tests.support.helpers import our_warnings, raises, refuses, to_lists
 from tf_ops import optimizers
-from tf_ops.layers import KeyedEmbeddingBag
+from tf_ops.layers import CRF, EmbeddingBag, KeyedEmbeddingBag
 
 
 def train(model, first=0):
@@ -57,6 +57,57 @@ def test_a_layer_that_is_built_after_the_read_gets_its_keys(tmp_path):
     layer([[0, 5, 9]], training=True)
     tf.train.Checkpoint(layer=later).read(tf.train.Checkpoint(layer=layer).write(tmp_path / "a"))
     assert to_lists(later([[0], [5], [9]])) == to_lists(layer([[0], [5], [9]]))
+
+
+class Subclassed(keras.Model):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def call(self, x):
+        return self.inner(x)
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "restored"),
+    [
+        (KeyedEmbeddingBag, 1, 1),
+        (KeyedEmbeddingBag, 1, 2),
+        (EmbeddingBag, 1, 1),
+        (EmbeddingBag, 2, 3),
+    ],
+)
+def test_a_table_that_keras_builds_for_a_model_gets_a_waiting_checkpoint(
+    kind, stored, restored, tmp_path
+):
+    model, later = (Subclassed(kind(20, 2, num_shards=x)) for x in (stored, restored))
+    keys = np.array([[0], [5], [19]])
+    model(keys)
+    expected = model.inner(keys, training=True)
+    tf.train.Checkpoint(later).read(tf.train.Checkpoint(model).write(tmp_path / "a"))
+    assert to_lists(later(keys)) == to_lists(expected)
+
+
+def test_so_does_a_crf(tmp_path):
+    model, later, scores = (
+        Subclassed(CRF(transitions_initializer="ones")),
+        Subclassed(CRF()),
+        tf.ones([1, 2, 3]),
+    )
+    model(scores)
+    tf.train.Checkpoint(later).read(tf.train.Checkpoint(model).write(tmp_path / "a"))
+    later(scores)
+    assert later.inner.transitions.numpy().tolist() == [[1] * 4] * 4
+
+
+def test_a_quantized_table_restores_under_another_number_of_shards(tmp_path):
+    layer, other = (
+        KeyedEmbeddingBag(8, 16, num_shards=x, dtype="int8_from_float32") for x in (2, 1)
+    )
+    layer.assign([1, 2, 3], np.repeat([[1], [2], [3]], 16, 1))
+    other.build()
+    tf.train.Checkpoint(other).read(tf.train.Checkpoint(layer).write(tmp_path / "a"))
+    assert other.lookup([1, 2, 3])[0].numpy()[:, 0].tolist() == [1, 2, 3]
 
 
 def test_restoring_an_optimizer_alone_keeps_rows_and_keys_together(tmp_path):

@@ -73,6 +73,33 @@ def test_all_calls_of_a_step_protect_their_keys_from_the_first_step_on(optimizer
         assert (layer.stats()["refused"], layer.stats()["steps"]) == (number, number)
 
 
+def test_each_tape_is_a_step_also_where_it_is_told_to_watch_the_table():
+    layer = bag(2)
+    for first in (0, 10):
+        with tf.GradientTape() as tape:
+            tape.watch(layer.embeddings.value)
+            for key in range(first, first + 3):
+                layer([[key]], training=True)
+        assert held(layer) == [first, first + 1]
+
+
+@pytest.mark.filterwarnings("ignore:Each step walks")
+@pytest.mark.parametrize("options", [{}, {"ema_overwrite_frequency": 1}])
+def test_a_moving_average_never_gives_a_key_the_vector_of_another(options):
+    layer, keys = bag(2), np.array([[1], [2], [1], [2], [3], [4]])
+    model = keras.Sequential([keras.Input((1,), dtype="int64"), layer])
+    optimizer = optimizers.SGD(0.0, use_ema=True, gradient_accumulation_steps=2, **options)
+    model.compile(optimizer, "mse")
+    model.fit(keys, np.zeros(6), 2, shuffle=False, verbose=0)  # It ends within an accumulation.
+    np.testing.assert_allclose(layer(keys[4:]), bag(2)(keys[4:], training=True), 1e-6)
+    step(layer, optimizer, [3])
+    layer.remove([4])
+    layer.assign([9], [[9, 9]])
+    layer.remove([3])
+    optimizer.finalize_variable_values(layer.trainable_variables)
+    assert layer.embeddings.numpy().tolist() == [[0, 0], [9, 9]]
+
+
 def test_a_step_spans_nested_functions_and_accumulated_batches():
     layer, optimizer = bag(3), optimizers.SGD(gradient_accumulation_steps=2)
     tower = tf.function(lambda keys: layer(keys, training=True))
@@ -99,6 +126,14 @@ def test_each_call_is_a_step_again_once_our_optimizer_is_gone_or_replaced():
     for key, optimizer in [(4, ours), (5, other), (6, other)]:
         step(layer, optimizer, [key])
         assert held(layer) == [key]
+
+
+def test_our_first_step_does_not_continue_the_last_one_of_another_optimizer():
+    layer = bag(1)
+    for key, optimizer in [(1, keras.optimizers.SGD()), (2, optimizers.SGD())]:
+        optimizer.build(layer.trainable_variables)
+        step(layer, optimizer, [key])
+    assert (held(layer), layer.stats()["steps"]) == ([2], 2)
 
 
 def test_a_step_ends_where_the_loss_has_not_used_the_table():

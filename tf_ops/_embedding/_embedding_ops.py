@@ -27,6 +27,7 @@ class KeyUse(NamedTuple):
 
     admits: bool = False
     kept: tf.Tensor | None = None  # Flat. No key is reserved, so none can stand for a hidden one.
+    masks_unknown: bool = False  # Whether a Keras mask hides keys that are not held.
     occurrences: tf.Tensor | None = None  # How often each id counts, if not once.
     keeps_step: bool = False  # Whether the call is known to continue a step.
     keys: tf.Tensor | None = None  # Once the ids are rows, the keys that they were found for.

@@ -42,10 +42,13 @@ def pool(requests: list[Request], name: str | None = None) -> list[TensorLike]:
     for request, (bags, ids), found, rows in zip(requests, checked, lookups, pooled, strict=True):
         rows = _arguments.cast(rows, request.result_type)
         results.append(_arranged(rows, bags, ids))
-        # Which keys are padding is known only once they are found, so no layer can work that out.
-        is_masked = request.combiner is None or (bags.key_use and _arguments.layout(ids) == "dense")
-        if is_masked and (mask := _mask(found[1] if bags.key_use else bags, ids)) is not None:
-            _internals.set_keras_mask(results[-1], mask)
+        # Which keys are held is known only once they are found, so no layer can work that out.
+        if request.combiner is None or (bags.key_use and _arguments.layout(ids) == "dense"):
+            mask = _mask(bags, ids)
+            if bags.key_use and bags.key_use.masks_unknown:
+                mask = _never_empty(_mask(found[1], ids), mask)
+            if mask is not None:
+                _internals.set_keras_mask(results[-1], mask)
     return results
 
 
@@ -84,12 +87,23 @@ def _mask(bags: Bags, ids: TensorLike) -> TensorLike:
     if _arguments.rank_of(ids) in (1, 2):
         return None
     kept = None if bags.padding_id is None else tf.cast(bags.ids, tf.int64) != bags.padding_id
+    if bags.key_use and bags.key_use.kept is not None:
+        shown = tf.ensure_shape(tf.reshape(bags.key_use.kept, tf.shape(bags.ids)), bags.ids.shape)
+        kept = shown if kept is None else kept & shown
     if not isinstance(ids, tf.SparseTensor):
         return None if kept is None else _arguments.with_flat_values(ids, _any_in_bag(kept))
     counts = tf.ones_like(bags.ids, tf.int32) if kept is None else tf.cast(kept, tf.int32)
     with tf.control_dependencies(bags.splits):  # That op has checked the indices and the shape.
         mask = tf.scatter_nd(ids.indices[:, :-1], counts, ids.dense_shape[:-1]) > 0
     return tf.ensure_shape(mask, ids.shape[:-1])
+
+
+def _never_empty(held: TensorLike, real: TensorLike) -> TensorLike:
+    """A sequence without a held key keeps its real steps. Keras' mean of no steps is NaN."""
+    if not isinstance(held, tf.Tensor):
+        return held
+    has_none = ~tf.reduce_any(held, -1, keepdims=True)
+    return held | (has_none if real is None else has_none & real)
 
 
 def _any_in_bag(kept: tf.Tensor) -> tf.Tensor:

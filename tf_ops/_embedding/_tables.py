@@ -120,6 +120,10 @@ class Table(Protocol):
         """The op that takes these updates at once, given the arguments of `TfOpsUpdateTables`."""
         return ops.tf_ops_update_tables
 
+    def restart_average(self, variable: Any, average: Any) -> None:
+        """Where rows have changed hands since the last update, gives `average` their values."""
+        return
+
 
 class WholeTable(Table):
     """A table in one tensor or variable, of floats or of quantized rows."""

@@ -1,7 +1,7 @@
 """Finds the value that a model takes for padding in one of its dense inputs."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import keras
@@ -92,8 +92,18 @@ def _ignores_padding(op: Any, steps: list[keras.KerasTensor]) -> bool:
     if not isinstance(op, keras.Layer) or _stock_layers.mixes_steps_without_a_mask(op):
         return False
     if isinstance(op, _stock_layers.RECURRENT) or "mask" in inspect.signature(op.call).parameters:
-        return any(x.dtype == "bool" or _internals.keras_mask(x) is not None for x in steps)
+        return any(x.dtype == "bool" or _has_mask(x) for x in steps)
     return bool(op.supports_masking)
+
+
+def _has_mask(x: keras.KerasTensor) -> bool:
+    """A keyed table sets its mask only as it runs, so no symbolic tensor after it shows one."""
+
+    def passes_mask(op: Any) -> bool:
+        return getattr(op, "supports_masking", False) and not _is_bag(op)
+
+    bags = (y for y in _behind([x], passes_mask) if _is_bag(_internals.producer(y)[0]))
+    return _internals.keras_mask(x) is not None or any(y.ndim > 2 for y in bags)
 
 
 def _is_bag(layer: Any) -> bool:
@@ -115,13 +125,16 @@ def _weights_of(argument: Any, path: _Path) -> WeightsOf | None:
     return WeightsOf(inputs[0]) if len(inputs) == 1 else None
 
 
-def _behind(outputs: list[keras.KerasTensor]) -> list[keras.KerasTensor]:
+def _behind(
+    outputs: list[keras.KerasTensor], passes: Callable[[Any], bool] = lambda op: True
+) -> list[keras.KerasTensor]:
     found, waiting = {}, list(outputs)
     while waiting:
         x = waiting.pop()
         if id(x) not in found:
             found[id(x)] = x
-            waiting += _internals.producer(x)[1]
+            op, given = _internals.producer(x)
+            waiting += given if passes(op) else []
     return list(found.values())
 
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_ops._keras import _functions
 from tf_ops._keras._decoder_layer import DecoderLayer
 from tf_ops._keras._masks import given_or_keras_mask
+from tf_ops._runtime import _internals
 from tf_ops._sequence import _sequences
 from tf_ops._tensors import TensorLike
 
@@ -74,13 +75,14 @@ class CRF(DecoderLayer):
                 f"shape {tuple(scores_shape)}"
             )
         _sequences.allowed_transitions(self.allowed_transitions, tf.TensorSpec(scores_shape))
-        self.transitions = self.add_weight(
-            shape=(scores_shape[-1] + 1,) * 2,
-            initializer=self.transitions_initializer,
-            regularizer=self.transitions_regularizer,
-            autocast=False,
-            name="transitions",
-        )
+        with _internals.never_put_off():
+            self.transitions = self.add_weight(
+                shape=(scores_shape[-1] + 1,) * 2,
+                initializer=self.transitions_initializer,
+                regularizer=self.transitions_regularizer,
+                autocast=False,
+                name="transitions",
+            )
 
     def call(
         self,

@@ -185,6 +185,7 @@ _watch = _find(f"{_VARIABLES}:variable_accessed")
 _is_recorded = _find(
     "tensorflow.python.eager.record:should_record_backprop", otherwise=lambda tensors: False
 )
+_record = _find("tensorflow.python.eager.record:record_operation", otherwise=lambda *args: None)
 _HasOneHandle = _find(f"{_VARIABLES}:BaseResourceVariable")
 # Within such a scope, a Keras variable's value is not the one that backs it.
 in_stateless_scope = _find("keras.src.backend.common.stateless_scope:in_stateless_scope")
@@ -220,9 +221,22 @@ def watched_handle(value: Any) -> tf.Tensor | None:
     return copy.handle
 
 
-def is_on_a_tape(variable: keras.Variable) -> bool:
-    """Whether a tape that is recording has already seen a variable. Nothing public lists tapes."""
-    return bool(_is_recorded([local_copy(stored_value(variable)).handle]))
+def mark_tapes(variable: keras.Variable) -> tf.Tensor | None:
+    """A tensor that only the tapes which watch `variable` now know. Nothing public lists tapes."""
+    handle = watched_handle(stored_value(variable))
+    if handle is None or not _is_recorded([handle]):
+        return None
+    mark = tf.constant(0.0)
+    _record("Mark", [mark], [handle], lambda _: [None])
+    return mark
+
+
+def is_on_a_tape(mark: tf.Tensor | None) -> bool:
+    """Whether one of the tapes that got a mark is recording, in the graph that it was made in."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    if mark is None or (mark.graph if tf.is_symbolic_tensor(mark) else None) is not graph:
+        return False
+    return bool(_is_recorded([mark]))
 
 
 def stored_value(variable: Any) -> Any:
@@ -392,6 +406,11 @@ def at_once() -> Iterator[None]:
             yield
     finally:
         _set_keras_state("stateless_scope", stateless_scope)
+
+
+def never_put_off() -> contextlib.AbstractContextManager[None]:
+    """`at_once`, if Keras would put weights off. It would drop a waiting checkpoint's values."""
+    return at_once() if in_stateless_scope() else contextlib.nullcontext()
 
 
 # ---- SavedModels

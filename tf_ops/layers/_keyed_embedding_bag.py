@@ -21,6 +21,7 @@ from tf_ops._embedding._keyed._table import KeyedTable, ShardedKeyedTable, fetch
 from tf_ops._embedding._requests import COMBINERS, Request, pool
 from tf_ops._embedding._tables import WholeTable
 from tf_ops._keras import _call_arguments
+from tf_ops._keras._tagger._padding import is_in_tagger
 from tf_ops._runtime import _internals
 from tf_ops._tensors import _arguments
 from tf_ops._tensors._arguments import TensorLike
@@ -62,6 +63,9 @@ class KeyedEmbeddingBag(BagLayer):
             servers. Defaults to 1.
         seed: Integer. A key's first vector depends on this and on the key alone. Defaults to None,
             for a seed that the table draws and stores.
+        mask_unknown: Boolean. In a result of rank 3 or more, whether the Keras mask hides steps
+            without a held key, as it hides padding. Loss and metrics skip hidden steps. Within a
+            `CRFTagger` they are never hidden. Defaults to True.
         **kwargs: Arguments of `keras.layers.Layer`, such as `name`, `dtype` and `trainable`.
 
     Call arguments:
@@ -91,6 +95,7 @@ class KeyedEmbeddingBag(BagLayer):
         min_count: int = 1,
         num_shards: int = 1,
         seed: int | None = None,
+        mask_unknown: bool = True,
         **kwargs: Any,
     ) -> None:
         for name in {*_ROW_ARGUMENTS, "weights", "mask_zero", "padding_id"} & kwargs.keys():
@@ -106,6 +111,7 @@ class KeyedEmbeddingBag(BagLayer):
         self.padding_key = checked_padding(padding_key)
         self.min_count = _arguments.integer("min_count", min_count, 1, 2**31 - 1)
         self.seed = None if seed is None else _arguments.integer("seed", seed)
+        self.mask_unknown = bool(mask_unknown)
         self._padding = padding_bits(self.padding_key)
         first_rows_of(self.embeddings_initializer)
         blocks, bits = _state.counts_shape(capacity, self.min_count)
@@ -127,20 +133,21 @@ class KeyedEmbeddingBag(BagLayer):
     def _replaced_shards(self, packed: list[tf.Tensor], bits: int) -> list[keras.Variable]:
         """A function that was traced earlier keeps the old rows, so it must keep their keys too."""
 
-        def copied(old: keras.Variable) -> keras.Variable:
+        def copied(old: keras.Variable | None) -> Any:
+            if old is None:
+                return None
             layout = {"name": old.name, "shape": old.shape, "dtype": old.dtype}
             return self._replaced(
                 old, _blocks.copies_of(old)[0].read_value(), trainable=False, **layout
             )
 
-        olds = (shard.state for shard in self._table.shards)
-        self._take_state([x._make(v if v is None else copied(v) for v in x) for x in olds])
+        self._take_state([_state.State(*map(copied, x.state)) for x in self._table.shards])
         return super()._replaced_shards(packed, bits)
 
     def _take_state(self, states: list[_state.State]) -> None:
         first_rows, steps = first_rows_of(self.embeddings_initializer), Steps(self.name, states)
         rules = Rules(self.name, self.min_count, self.num_shards, first_rows, steps)
-        # A function hides the state from Keras, which would give it further checkpoint entries.
+        # Keras would track the states as an attribute, and checkpoints would list them twice.
         self._with_rows = lambda i, rows: Shard(rows, states[i], rules, i)
 
     def _hold(self, parts: list[WholeTable]) -> None:
@@ -188,8 +195,8 @@ class KeyedEmbeddingBag(BagLayer):
                 quantized layer does neither. Defaults to None.
 
         Returns:
-            `[..., output_dim]`, in the layer's compute type. A bag without a held key gives zeros,
-            and in a result of rank 3 or more a Keras mask.
+            `[..., output_dim]`, in the layer's compute type. A bag without a held key gives zeros.
+            A result of rank 3 or more has a Keras mask.
 
         Raises:
             TypeError: If `keys` is a list of tensors, holds floats, or is of another kind than
@@ -218,7 +225,8 @@ class KeyedEmbeddingBag(BagLayer):
         table, dtype = self._table, tf.as_dtype(layer.compute_dtype)
         table.steps.note_call(training)
         admits = bool(training) and self.trainable and table.variables[0].trainable
-        use = KeyUse(admits, kept=None if kept is None else tf.reshape(kept, [-1]))
+        kept = None if kept is None else tf.reshape(kept, [-1])
+        use = KeyUse(admits, kept, masks_unknown=self.mask_unknown and not is_in_tagger())
         keys = as_bags(layer, name, keys, combiner)
         return Request(table, dtype, keys, weights, combiner, self._padding, label, argument, use)
 
@@ -385,5 +393,5 @@ class KeyedEmbeddingBag(BagLayer):
     def get_config(self) -> dict[str, Any]:
         """Returns the layer's arguments, as a dict that `from_config` takes."""
         config = {k: x for k, x in super().get_config().items() if k not in _ROW_ARGUMENTS}
-        own = ("capacity", "combiner", "padding_key", "min_count", "seed")
+        own = ("capacity", "combiner", "padding_key", "min_count", "seed", "mask_unknown")
         return config | {name: getattr(self, name) for name in own}

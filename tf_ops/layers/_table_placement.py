@@ -40,19 +40,25 @@ def in_any_type() -> Iterator[None]:
 def _broadcast_as_float16(create: Callable[..., Any], **variable: Any) -> Any:
     if variable["dtype"] not in _NOT_BROADCAST:
         return create(**variable)
-    return create(**_converted(variable, tf.float16), own_dtype=tf.as_dtype(variable["dtype"]))
+    own_dtype, given = tf.as_dtype(variable["dtype"]), variable["initial_value"]
+    halves = _converted(lambda: tf.convert_to_tensor(_value(given), own_dtype), tf.float16)
+    return create(**variable | halves, own_dtype=own_dtype)
 
 
 def _in_own_type(create: Callable[..., Any], own_dtype: Any = None, **variable: Any) -> Any:
-    return create(**(variable if own_dtype is None else _converted(variable, own_dtype)))
+    own = {} if own_dtype is None else _converted(variable["initial_value"], own_dtype)
+    return create(**variable | own)
 
 
-def _converted(variable: dict[str, Any], dtype: tf.DType) -> dict[str, Any]:
+def _value(initial_value: Any) -> Any:
+    return initial_value() if callable(initial_value) else initial_value
+
+
+def _converted(initial_value: Any, dtype: tf.DType) -> dict[str, Any]:
     """A variable's arguments for another type. float16 holds every byte, and the bits of a half."""
 
     def value() -> tf.Tensor:
-        given = variable["initial_value"]
-        x = tf.convert_to_tensor(given() if callable(given) else given)
+        x = _value(initial_value)
         return tf.bitcast(x, dtype) if x.dtype.size == dtype.size else tf.cast(x, dtype)
 
-    return {**variable, "dtype": dtype, "initial_value": value}
+    return {"dtype": dtype, "initial_value": value}

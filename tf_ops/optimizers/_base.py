@@ -305,7 +305,23 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if self._accumulation and self.gradient_accumulation_steps:
             self._accumulation.step(self, grads, variables, self._backend_update_step)
             grads = variables = []  # Keras has only its moving averages left to update.
+            self._restart_averages()
         super()._backend_apply_gradients(grads, variables)
+
+    def finalize_variable_values(self, var_list: Any) -> None:
+        """With `use_ema`, gives the variables their moving averages. `fit` calls this at its end.
+
+        Args:
+            var_list: List of variables. Those that the optimizer was built on.
+        """
+        self._restart_averages()
+        super().finalize_variable_values(var_list)
+
+    def _restart_averages(self) -> None:
+        if self.use_ema and self.built:
+            variables = _internals.trained_variables(self)
+            for x, average in zip(variables, getattr(self, _internals.AVERAGES), strict=True):
+                table_of(x).restart_average(x, average)
 
     def _backend_increment_gradient_accumulators(self, grads: Any, sums: Any) -> None:
         """`Accumulation` has added the gradients."""

@@ -55,7 +55,7 @@ class Editor {
   //     it takes a row that the step has not used, with a first vector; or it is refused
   //   rows[i] = the row of batch.keys[i], or else kNoRow
   //
-  // `occurrences` is null, or says how many times each key of the batch stands for itself.
+  // `occurrences` is null, or says as how many occurrences each key of the batch counts.
   void Admit(const Batch& batch, const int64_t* occurrences, const Counts& counts,
              const FirstRows& first, int64_t* rows, const Workers& workers);
 

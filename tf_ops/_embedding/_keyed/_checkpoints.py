@@ -48,8 +48,6 @@ class _AllCounters(_internals.Trackable):
         self._restored.assign(matrix)
 
     def restored(self) -> list[Counters]:
-        if not tf.executing_eagerly():
-            raise RuntimeError("a keyed table cannot be restored within a tf.function")
         matrix = self._restored.numpy()
         if matrix.shape[1:] != (len(Counters._fields),) or not len(matrix):
             raise ValueError(f"the counters of a keyed table are stored with shape {matrix.shape}")
@@ -63,7 +61,7 @@ class _AllCounters(_internals.Trackable):
 class KeyedRows(Shards):
     """The rows of a keyed table, with its state as their children."""
 
-    vacant = 0.0
+    vacant: float = 0
 
     def __init__(self, bounds: Sequence[int], table: Any) -> None:
         super().__init__(bounds, table)
@@ -122,7 +120,8 @@ class _Keys(_internals.Trackable):
 
 
 def _move_restored(read: Any, restored: list[Any]) -> None:
-    for keys in (x for x in restored if isinstance(x, _Keys)):
-        keys.settle(read)
-    for array in (x for x in restored if isinstance(x, KeyedRows | _Slot)):
-        array._keys.follow(array, read)
+    with _internals.never_put_off():
+        for keys in (x for x in restored if isinstance(x, _Keys)):
+            keys.settle(read)
+        for array in (x for x in restored if isinstance(x, KeyedRows | _Slot)):
+            array._keys.follow(array, read)

@@ -7,12 +7,11 @@ import tensorflow as tf
 
 from tf_ops._embedding import _blocks
 from tf_ops._embedding._keyed._lookup import Shard
+from tf_ops._embedding._keyed._state import NO_AGE_LIMIT
 from tf_ops._embedding._keyed._table import KeyedTable
 from tf_ops._runtime._library import ops
 from tf_ops._tensors._checks import checked
 from tf_ops._unique import unique
-
-_NO_AGE_LIMIT = -1
 
 
 def assign(table: KeyedTable, keys: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
@@ -23,7 +22,7 @@ def assign(table: KeyedTable, keys: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     return tf.add_n([_edit(ops.tf_ops_assign_keys, x, keys=k, vectors=v) for x, k, v in parts])
 
 
-def remove(table: KeyedTable, keys: tf.Tensor, max_age: int = _NO_AGE_LIMIT) -> tf.Tensor:
+def remove(table: KeyedTable, keys: tf.Tensor, max_age: int = NO_AGE_LIMIT) -> tf.Tensor:
     """Removes `keys` and those that are too old, and gives how many have gone."""
     parts, op = table.divided(keys), ops.tf_ops_remove_keys
     return tf.add_n([_edit(op, shard, keys=own, max_age=max_age) for shard, own in parts])

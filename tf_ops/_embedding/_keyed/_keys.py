@@ -1,5 +1,6 @@
 """Turns what users call keys into the 64 bits that a table holds."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ tf.no_gradient("TfOpsFingerprintKeys")
 
 def as_keys(name: str, value: TensorLike) -> TensorLike:
     """A tensor of int64: the bits of each integer, or of each string's fingerprint."""
-    x = _arguments.discrete(name, value, tf.int64)
+    x = _arguments.discrete(name, list(value) if isinstance(value, Set) else value, tf.int64)
     values = _arguments.flat_values(x)
     if x.dtype == tf.string:
         return _arguments.with_flat_values(x, ops.tf_ops_fingerprint_keys(values))

@@ -97,7 +97,13 @@ def source_of(variable: keras.Variable, copy: int | None = None) -> tf.Tensor:
     note_handle_use(stored)
     if not tf.executing_eagerly():  # An export saves the variables that its traces list.
         _internals.watched_handle(stored)
-    return (_internals.local_copy(stored) if copy is None else stored.values[copy]).handle
+    return copy_of(stored, copy).handle
+
+
+def copy_of(variable: Any, copy: int | None) -> tf.Variable:
+    """One mirrored copy of a variable. None stands for the replica's own, or the only one."""
+    stored = _internals.stored_value(variable)
+    return _internals.local_copy(stored) if copy is None else stored.values[copy]
 
 
 def find_rows(asked: Asked) -> list[KeyedLookup]:

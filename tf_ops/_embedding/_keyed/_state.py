@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_ops._embedding._blocks import beside
 from tf_ops._embedding._shards import even_bounds
 
-NO_ROW = NEVER_USED = -1
+NO_ROW = NEVER_USED = NO_AGE_LIMIT = -1
 MOST_ROWS = 2**31 - 1
 
 # Counts are divided among shards by blocks. This many divide evenly among most numbers of shards.

@@ -1,10 +1,11 @@
 """Decides where a keyed table's steps end, and warns of training that cannot be right.
 
-A step protects its keys from eviction. Our optimizers end it when they apply its gradient. Without
-one, a training call ends the step before it, unless one tape records both.
+A step protects its keys from eviction. An optimizer ends it when it applies its gradient. Without
+one of ours, so does the next training call, unless one tape records both.
 """
 
 import functools
+import threading
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
@@ -18,13 +19,6 @@ from tf_ops._embedding._keyed._claims import keep_claims_in_sums
 from tf_ops._embedding._keyed._state import State
 from tf_ops._embedding._tables import table_of
 from tf_ops._runtime import _internals
-
-
-def _graph() -> Callable[[], Any]:
-    """A weak reference to the graph that is being traced, which gives None in eager mode."""
-    return (
-        (lambda: None) if tf.executing_eagerly() else weakref.ref(tf.compat.v1.get_default_graph())
-    )
 
 
 class Steps:
@@ -44,7 +38,8 @@ class Steps:
         self._has_optimizer = False
         self._optimizer: Callable[[], Any] = lambda: None
         self._earlier_optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._unapplied_call: Callable[[], Any] | None = None  # It leads to that call's graph.
+        self._last_call = threading.local()  # Each replica has a thread and tapes of its own.
+        self._has_unapplied_call = False
         self._lacked_training = False
         self._warned_of: set[str] = set()
         _patch_other_optimizers()
@@ -63,9 +58,9 @@ class Steps:
 
     def continues_tape(self, rows: keras.Variable) -> bool:
         """Notes a training call, and tells whether its tape has recorded the one before it."""
-        before, self._unapplied_call = self._unapplied_call, _graph()
-        is_same_graph = before is not None and before() is self._unapplied_call()
-        return is_same_graph and _internals.is_on_a_tape(rows)
+        before = getattr(self._last_call, "mark", None)
+        self._last_call.mark, self._has_unapplied_call = _internals.mark_tapes(rows), True
+        return _internals.is_on_a_tape(before)
 
     def note_optimizer(self, optimizer: Any) -> None:
         """One of ours has been built on the table."""
@@ -76,7 +71,7 @@ class Steps:
     def note_step(self, optimizer: Any, is_ours: bool) -> None:
         """An optimizer applies a gradient to the table."""
         is_first = optimizer not in self._earlier_optimizers
-        if is_first and self._lacked_training and self._unapplied_call is None:
+        if is_first and self._lacked_training and not self._has_unapplied_call:
             self.warn_once(
                 "is being trained, but admits no keys, because it was called without `training`. "
                 "Give the `call` of each model and layer around it the argument `training=None`, "
@@ -89,7 +84,7 @@ class Steps:
             )
         self._earlier_optimizers.add(optimizer)
         self._optimizer = weakref.ref(optimizer) if is_ours else lambda: None
-        self._unapplied_call = None
+        self._last_call.mark, self._has_unapplied_call = None, False
         self._expect_optimizer(is_ours)
 
     def _expect_optimizer(self, has_optimizer: bool) -> None:
@@ -113,10 +108,12 @@ def _patch_other_optimizers() -> None:
         given = None if trainable_variables is None else list(trainable_variables)
         result = stock(self, grads, given)
         variables = _internals.trained_variables(self) if given is None else given
-        keyed = {table_of(x).steps: x for x in variables if table_of(x).steps}
-        for steps, rows in keyed.items():
-            is_ours = getattr(self, "_resets_slots", False)
+        keyed: dict[Any, Any] = {table_of(x): x for x in variables if table_of(x).steps}
+        for table, rows in keyed.items():
+            steps, is_ours = table.steps, getattr(self, "_resets_slots", False)
             steps.note_step(self, is_ours)
+            if not is_ours and not _internals.in_stateless_scope():
+                table.end_step()
             if not is_ours and any(x.shape[:1] == rows.shape[:1] for x in self.variables):
                 steps.warn_once(
                     f"is trained by {type(self).__name__}, which cannot reset the slots of a "

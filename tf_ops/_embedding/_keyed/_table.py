@@ -12,7 +12,7 @@ from tf_ops._embedding._joint_update import update_jointly
 from tf_ops._embedding._keyed import _lookup
 from tf_ops._embedding._keyed._claims import claims_of
 from tf_ops._embedding._keyed._lookup import Shard
-from tf_ops._embedding._keyed._state import NO_ROW, shard_of
+from tf_ops._embedding._keyed._state import NEVER_USED, NO_AGE_LIMIT, NO_ROW, shard_of
 from tf_ops._embedding._keyed._steps import Steps
 from tf_ops._embedding._sharded_table import stacked
 from tf_ops._embedding._tables import Table, Update, doubles, handles, table_of
@@ -67,6 +67,21 @@ class KeyedTable(Table):
             claimed_keys=[claim.keys for own in claims for claim in own],
             claimed_tables=[i for i, own in enumerate(claims) for _ in own],
         )
+
+    def end_step(self) -> None:
+        """Ends the step of another library's optimizer, by an edit that removes no key."""
+        nothing = {"keys": tf.zeros([0], tf.int64), "max_age": NO_AGE_LIMIT}
+        for shard in self.shards:
+            for copy in shard.copies():
+                _library.ops.tf_ops_remove_keys(**shard.edited(copy), keeps_step=False, **nothing)
+
+    def restart_average(self, variable: Any, average: Any) -> None:
+        shard = _shard_with(variable)
+        arrays = (variable, average, shard.state.is_new, shard.state.last_used)
+        for copy in shard.copies():
+            rows, averages, is_new, last_used = (_lookup.copy_of(x, copy) for x in arrays)
+            has_changed_hands = (is_new != 0) | (last_used == NEVER_USED)
+            averages.assign(tf.where(has_changed_hands[:, None], rows, averages))
 
     def divided(self, keys: tf.Tensor, *values: tf.Tensor) -> list[tuple[Any, ...]]:
         """Each shard, with its part of a vector of keys and of further values for each key."""

@@ -39,6 +39,11 @@ _READ_TWO_SEQUENCES = (*_stock_layers.ATTENTION, layers.Dot)
 _active: contextvars.ContextVar["Tracker | None"] = contextvars.ContextVar("tracker", default=None)
 
 
+def is_in_tagger() -> bool:
+    """Whether a tagger is running its encoder."""
+    return _active.get() is not None
+
+
 class Tracker:
     """It serves one call of an encoder."""
 
