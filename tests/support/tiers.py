@@ -27,6 +27,7 @@ VERSION_DEPENDENT = {
     "test_shards.py",
     "test_side_effects.py",
     "test_storing.py",
+    "test_training.py",
     "test_unpooled.py",
     "warm_start",
 }
