@@ -198,6 +198,23 @@ def test_examples_are_padded_for_a_layer_that_reads_the_mask_of_keys(tmp_path):
 
 
 @pytest.mark.ci
+@pytest.mark.parametrize("is_keyed", [False, True])
+def test_examples_are_not_padded_where_a_layer_has_dropped_the_mask(is_keyed, tmp_path):
+    keys, other = keras.Input((None,), dtype="int64", name="keys"), keras.Input((1, 4), name="x")
+    rows = tf_ops.layers.EmbeddingBag(9, 4, combiner=None, mask_zero=True)
+    steps = (holding(combiner=None, padding_key=0) if is_keyed else rows)(keys)
+    steps = keras.layers.Add()([steps, other])  # A sum has a mask only if all its terms do.
+    model = keras.Model([keys, other], keras.layers.GlobalAveragePooling1D()(steps))
+    examples = [tf.train.Example(), tf.train.Example()]
+    for example, own in zip(examples, [[1], [1, 2]], strict=True):
+        example.features.feature["keys"].int64_list.value.extend(own)
+        example.features.feature["x"].float_list.value.extend([1] * 4)
+    loaded = exported(model, tmp_path, examples=True)
+    with raises(tf.errors.InvalidArgumentError, "padding is not known"):
+        loaded.serve_examples([x.SerializeToString() for x in examples])
+
+
+@pytest.mark.ci
 def test_without_a_padding_key_examples_are_not_padded_with_a_real_key(tmp_path):
     example = tf.train.Example()
     example.features.feature["keys"].int64_list.value.append(7)

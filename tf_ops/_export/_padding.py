@@ -1,7 +1,7 @@
 """Finds the value that a model takes for padding in one of its dense inputs."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import keras
@@ -98,12 +98,14 @@ def _ignores_padding(op: Any, steps: list[keras.KerasTensor]) -> bool:
 
 def _has_mask(x: keras.KerasTensor) -> bool:
     """A keyed table sets its mask only as it runs, so no symbolic tensor after it shows one."""
-
-    def passes_mask(op: Any) -> bool:
-        return getattr(op, "supports_masking", False) and not _is_bag(op)
-
-    bags = (y for y in _behind([x], passes_mask) if _is_bag(_internals.producer(y)[0]))
-    return _internals.keras_mask(x) is not None or any(y.ndim > 2 for y in bags)
+    if _internals.keras_mask(x) is not None:
+        return True
+    op, given = _internals.producer(x)
+    if _is_bag(op):
+        return x.ndim > 2
+    # A layer that works out a mask of its own may drop this one, as `Add` does.
+    is_plain = getattr(type(op), "compute_mask", None) is keras.Layer.compute_mask
+    return is_plain and op.supports_masking and len(given) == 1 and _has_mask(given[0])
 
 
 def _is_bag(layer: Any) -> bool:
@@ -125,16 +127,13 @@ def _weights_of(argument: Any, path: _Path) -> WeightsOf | None:
     return WeightsOf(inputs[0]) if len(inputs) == 1 else None
 
 
-def _behind(
-    outputs: list[keras.KerasTensor], passes: Callable[[Any], bool] = lambda op: True
-) -> list[keras.KerasTensor]:
+def _behind(outputs: list[keras.KerasTensor]) -> list[keras.KerasTensor]:
     found, waiting = {}, list(outputs)
     while waiting:
         x = waiting.pop()
         if id(x) not in found:
             found[id(x)] = x
-            op, given = _internals.producer(x)
-            waiting += given if passes(op) else []
+            waiting += _internals.producer(x)[1]
     return list(found.values())
 
 
