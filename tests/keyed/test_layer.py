@@ -251,6 +251,7 @@ def test_a_vector_is_one_key_for_each_example_in_a_model():
         ({"num_shards": 6}, ValueError, "num_shards = 6 is not in [1, 5]"),
         ({"padding_key": 0.5}, TypeError, "padding_key must be an integer or a string, but is 0.5"),
         ({"seed": "a"}, TypeError, "seed must be an integer"),
+        ({"mask_unknown": "no"}, TypeError, "mask_unknown must be True or False"),
         ({"mask_zero": True}, TypeError, "a keyed table takes no mask_zero"),
         ({"embeddings_initializer": "glorot_uniform"}, ValueError, "but it is GlorotUniform("),
         ({"embeddings_initializer": lambda shape, dtype: 0}, ValueError, "but it is <lambda>"),

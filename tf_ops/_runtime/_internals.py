@@ -125,11 +125,6 @@ xla_context = _find("tensorflow:__internal__.get_enclosing_xla_context", otherwi
 TraceCache = _find("tensorflow.core.function.polymorphism.function_cache:FunctionCache")
 
 
-def below_the_strategy(creator: Callable[..., Any]) -> Any:
-    """`tf.variable_creator_scope` for each copy that a strategy makes. Its own priority is 100."""
-    return _get(tf.compat.v1.get_default_graph(), "_variable_creator_scope")(creator, priority=99)
-
-
 def graphs_being_traced() -> Iterator[tf.Graph]:
     """The graph of the function that is being traced, and then those of its callers."""
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
@@ -200,6 +195,11 @@ def local_copy(variable: Any) -> Any:
     """Of a mirrored variable, the running replica's own copy. Anything else stays as it is."""
     is_mirrored = isinstance(variable, tf.Variable) and hasattr(variable, "_primary")
     return _get(variable, "_get_on_device_or_primary")() if is_mirrored else variable
+
+
+def below_the_strategy(creator: Callable[..., Any]) -> Any:
+    """`tf.variable_creator_scope` for each copy that a strategy makes. Its own priority is 100."""
+    return _get(tf.compat.v1.get_default_graph(), "_variable_creator_scope")(creator, priority=99)
 
 
 def is_host(device: str) -> bool:

@@ -75,7 +75,8 @@ class KeyedEmbeddingBag(BagLayer):
 
     Raises:
         TypeError: If a size, `min_count` or `seed` is not an integer, `padding_key` is neither an
-            integer nor a string, or an argument is one that only `EmbeddingBag` has.
+            integer nor a string, `mask_unknown` is no boolean, or an argument is one that only
+            `EmbeddingBag` has.
         ValueError: If a size or `min_count` is below 1, `combiner` is unknown, the initializer is
             of another kind, or there are too many shards for the capacity.
     """
@@ -111,7 +112,7 @@ class KeyedEmbeddingBag(BagLayer):
         self.padding_key = checked_padding(padding_key)
         self.min_count = _arguments.integer("min_count", min_count, 1, 2**31 - 1)
         self.seed = None if seed is None else _arguments.integer("seed", seed)
-        self.mask_unknown = bool(mask_unknown)
+        self.mask_unknown = _arguments.flag("mask_unknown", mask_unknown)
         self._padding = padding_bits(self.padding_key)
         first_rows_of(self.embeddings_initializer)
         blocks, bits = _state.counts_shape(capacity, self.min_count)

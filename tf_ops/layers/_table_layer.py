@@ -138,9 +138,10 @@ class TableLayer(OpLayer):
         _tables.check_floats("embeddings", tf.as_dtype(self.variable_dtype))
         if self.variable_dtype == "float16":  # A waiting checkpoint is read as a weight is added.
             _internals.offer_restores_to(_shards.restore_float16)
-        place = on_the_host(self.name, self._host_reason) if self.on_host else None
+        anywhere = contextlib.nullcontext()
+        place = on_the_host(self.name, self._host_reason) if self.on_host else anywhere
         with _internals.never_put_off():
-            with place or contextlib.nullcontext(), in_any_type():
+            with place, in_any_type():
                 variables = self._new_shards(bits)
             self._keep(variables, bits)
         self.supports_jit &= all(map(_internals.is_within_reach_of_xla, self.weights))

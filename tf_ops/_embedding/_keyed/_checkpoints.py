@@ -61,7 +61,7 @@ class _AllCounters(_internals.Trackable):
 class KeyedRows(Shards):
     """The rows of a keyed table, with its state as their children."""
 
-    vacant: float = 0
+    vacant: float = 0  # TensorFlow would not convert 0.0 to the bytes of quantized rows.
 
     def __init__(self, bounds: Sequence[int], table: Any) -> None:
         super().__init__(bounds, table)
